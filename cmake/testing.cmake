@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# Helpers for the folders under tests/.
+
+enable_testing()
+find_package(GTest REQUIRED)
+
+set(MANA_REFERENCE_PREFIX "" CACHE PATH
+    "An rdma-core 65 with Microsoft's provider, for the tests that compare with it")
+
+# mana_test_program(NAME SOURCES file... [LIBRARIES target...]) builds a GoogleTest program.
+function(mana_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endfunction()
+
+# mana_test(NAME COMMAND word... [LABELS label...] [ENVIRONMENT name=value...] [PROCESSORS n]
+#           [TIMEOUT seconds]) adds a CTest case, which skips by exiting with 77.
+# Labels: `full` is left to `scripts/test --full`, `threads` also runs under ThreadSanitizer, and
+# `apps` runs programs from outside the project. The time limit only guards against hangs.
+function(mana_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROCESSORS;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 300)
+  endif()
+  if(NOT arg_PROCESSORS)
+    set(arg_PROCESSORS 1)
+  endif()
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES
+    SKIP_RETURN_CODE 77
+    TIMEOUT ${arg_TIMEOUT}
+    PROCESSORS ${arg_PROCESSORS}
+    LABELS "${arg_LABELS}"
+    ENVIRONMENT "${arg_ENVIRONMENT}")
+endfunction()

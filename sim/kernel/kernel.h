@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Linux's side of a MANA device: ib_uverbs, mana_ib, rdma_cm, RDMA netlink and sysfs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sim/kernel/host.h"
+#include "sim/kernel/profile.h"
+#include "sim/kernel/views.h"
+
+namespace mana::sim {
+
+class Adapter;
+
+struct KernelOptions {
+  Profile profile = Profile::kLegacy;
+  std::optional<uint64_t> memlock_bytes;  // RLIMIT_MEMLOCK of every process; none is unlimited
+  bool unprivileged = false;              // no CAP_NET_RAW and no CAP_SYS_RAWIO
+  std::optional<uint32_t> part_id;        // in place of the RDMA device's vendor_part_id
+  bool trace = false;
+};
+
+// A file that a command made. The host must give the caller a descriptor for it (close-on-exec,
+// blocking) and store that descriptor's number in the caller's memory, or else close the file.
+struct NewFile {
+  FileId file;
+  FileKind kind;
+  uint64_t number_address;
+  uint32_t number_size_bytes;  // 4 or 8
+};
+
+struct CallResult {
+  int error = 0;  // 0 or a positive errno
+  std::optional<NewFile> new_file;
+};
+
+struct OpenResult {
+  int error = 0;
+  FileId file{};
+  FileKind kind{};
+};
+
+struct ReadResult {
+  int error = 0;
+  size_t size_bytes = 0;
+};
+
+struct MmapResult {
+  int error = 0;
+  uint32_t doorbell_page = 0;  // the adapter's number for it
+};
+
+// No call blocks: where Linux would sleep, the result is EAGAIN, and for a blocking descriptor the
+// host waits until the file is readable and calls again. Not thread-safe.
+class Kernel {
+ public:
+  // Adapter and host must outlive the kernel.
+  Kernel(const KernelOptions& options, Adapter& adapter, Host& host);
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  // Discovery.
+  std::vector<DeviceNode> device_nodes() const;
+  std::vector<SysfsEntry> sysfs() const;
+  // The directories, relative to /sys, that sysfs() replaces in full.
+  static std::span<const std::string_view> sysfs_roots();
+  // Answers one datagram sent to a NETLINK_RDMA socket with the datagrams to receive. `port_id` is
+  // the socket's own address, as getsockname() gives it.
+  std::vector<std::vector<std::byte>> netlink(std::span<const std::byte> request,
+                                              uint32_t port_id) const;
+
+  // System calls. `node_name` is that of a DeviceNode. A write that succeeds takes all its bytes.
+  OpenResult open(std::string_view node_name);
+  CallResult ioctl(Caller& caller, FileId file, uint64_t request, uint64_t argument);
+  CallResult write(Caller& caller, FileId file, uint64_t address, uint64_t size_bytes);
+  // Takes one event off an event file; from then on it counts as delivered.
+  ReadResult read(FileId file, std::span<std::byte> into);
+  MmapResult mmap(FileId file, uint64_t offset, uint64_t size_bytes, bool shared);
+  // The file's last descriptor, in any process, was closed.
+  void close(FileId file);
+  // Exit or exec. Ends all access to the process's memory, whoever still holds its files.
+  void process_ended(ProcessId process);
+
+  // The host's interfaces that are up. GIDs follow their addresses; call again when they change.
+  void set_interfaces(std::vector<HostInterface> interfaces);
+
+  // Injected events. The first two return false if there is no such port (from 1) or QP.
+  bool set_port_active(uint32_t port, bool active);
+  bool make_qp_fatal(uint32_t qp_number);
+  void remove_device();
+  // Fails the nth uverbs command from now (1 is the next) with `error`, before it has any effect.
+  // 0 cancels. KernelStatus::commands and command_count() count the same commands.
+  void fail_command(uint64_t nth, int error);
+  uint64_t command_count() const;
+
+  KernelStatus status() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace mana::sim

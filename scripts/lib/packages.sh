@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# shellcheck shell=bash disable=SC2034
+# The Debian 12 packages that the scripts need, by purpose.
+
+readonly BUILD_PACKAGES=(
+  cmake g++ ninja-build pkg-config libibverbs-dev
+  libcli11-dev libfmt-dev libmnl-dev libpcap-dev libzydis-dev nlohmann-json3-dev zlib1g-dev
+)
+readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev librdmacm-dev)
+readonly DEMO_PACKAGES=(ibverbs-utils perftest)
+readonly APPLICATION_PACKAGES=("${DEMO_PACKAGES[@]}" iproute2 rdmacm-utils)
+readonly BENCH_PACKAGES=(valgrind)
+readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)

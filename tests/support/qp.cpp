@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "tests/support/qp.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+namespace mana::test {
+namespace {
+
+template <class Request, class Post>
+Posted post_chain(ibv_qp* qp, std::span<Request> chain, Post post) {
+  decltype(Request::wr)* bad = nullptr;
+  const int error = post(qp, link(chain), &bad);
+  if (!error) return {0, chain.size()};
+  const auto refused = std::ranges::find(chain, bad, [](Request& request) { return &request.wr; });
+  if (refused == chain.end()) throw std::runtime_error("bad_wr points outside the chain");
+  return {error, static_cast<size_t>(refused - chain.begin())};
+}
+
+}  // namespace
+
+ibv_ah_attr route_to(const ibv_gid& gid, const Path& path) {
+  return {.grh = {.dgid = gid, .sgid_index = path.gid_index, .hop_limit = 64},
+          .is_global = 1,
+          .port_num = path.port};
+}
+
+Transition to_state(ibv_qp_state state) {
+  return {{.qp_state = state}, IBV_QP_STATE};
+}
+
+Transition to_init(const Path& path, ibv_qp_type type) {
+  return {{.qp_state = IBV_QPS_INIT,
+           .qkey = path.qkey,
+           .qp_access_flags = path.access,
+           .port_num = path.port},
+          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+              (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)};
+}
+
+Transition to_rtr(const Address& peer, const Path& path, ibv_qp_type type) {
+  int mask = IBV_QP_STATE;
+  if (type != IBV_QPT_UD) mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+  if (type == IBV_QPT_RC) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  return {{.qp_state = IBV_QPS_RTR,
+           .path_mtu = path.mtu,
+           .rq_psn = path.psn,
+           .dest_qp_num = peer.qp_num,
+           .ah_attr = route_to(peer.gid, path),
+           .max_dest_rd_atomic = path.max_reads,
+           .min_rnr_timer = path.min_rnr_timer},
+          mask};
+}
+
+Transition to_rts(const Path& path, ibv_qp_type type) {
+  int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
+  if (type == IBV_QPT_RC)
+    mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+  return {{.qp_state = IBV_QPS_RTS,
+           .sq_psn = path.psn,
+           .max_rd_atomic = path.max_reads,
+           .timeout = path.timeout,
+           .retry_cnt = path.retry_count,
+           .rnr_retry = path.rnr_retry},
+          mask};
+}
+
+ibv_qp_init_attr_ex init_attributes(ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq,
+                                    const QpOptions& options) {
+  ibv_qp_init_attr_ex attr{.send_cq = send_cq,
+                           .recv_cq = recv_cq,
+                           .cap = {options.send_depth, options.recv_depth, options.send_sges,
+                                   options.recv_sges, options.inline_bytes},
+                           .qp_type = options.type,
+                           .sq_sig_all = options.signal_all,
+                           .comp_mask = IBV_QP_INIT_ATTR_PD,
+                           .pd = pd,
+                           .send_ops_flags = options.send_ops};
+  if (options.send_ops) attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  return attr;
+}
+
+// With nothing but a PD in the mask, ibv_create_qp_ex is ibv_create_qp.
+QpHandle try_create_qp(ibv_qp_init_attr_ex& attr) {
+  return QpHandle(ibv_create_qp_ex(attr.pd->context, &attr));
+}
+
+Qp::Qp(const Device& device, ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq, const QpOptions& options)
+    : device_(&device) {
+  ibv_qp_init_attr_ex attr = init_attributes(pd, send_cq, recv_cq, options);
+  qp_ = try_create_qp(attr);
+  number_ = checked(get(), "ibv_create_qp")->qp_num;
+  granted_ = attr.cap;
+}
+
+Address Qp::address(const Path& path) const {
+  return {device_->gid(path.port, path.gid_index), number_};
+}
+
+ibv_qp_attr Qp::query() const {
+  ibv_qp_attr attr{};
+  ibv_qp_init_attr init_attr{};
+  check(ibv_query_qp(get(), &attr, IBV_QP_STATE | IBV_QP_CAP, &init_attr), "ibv_query_qp");
+  return attr;
+}
+
+int Qp::try_modify(Transition transition) const {
+  return ibv_modify_qp(get(), &transition.attr, transition.mask);
+}
+
+void Qp::modify(const Transition& transition) const {
+  check(try_modify(transition), "ibv_modify_qp");
+}
+
+void Qp::connect_to(const Address& peer, const Path& path) const {
+  if (qp_->state != IBV_QPS_INIT) modify(to_init(path, qp_->qp_type));
+  modify(to_rtr(peer, path, qp_->qp_type));
+  modify(to_rts(path, qp_->qp_type));
+}
+
+int Qp::try_post(Send request) const {
+  return post_chain<Send>(get(), {&request, 1}, ibv_post_send).error;
+}
+
+int Qp::try_post(Recv request) const {
+  return post_chain<Recv>(get(), {&request, 1}, ibv_post_recv).error;
+}
+
+Posted Qp::try_post(std::vector<Send> chain) const {
+  return post_chain<Send>(get(), chain, ibv_post_send);
+}
+
+Posted Qp::try_post(std::vector<Recv> chain) const {
+  return post_chain<Recv>(get(), chain, ibv_post_recv);
+}
+
+void Qp::post(Send request) const {
+  check(try_post(std::move(request)), "ibv_post_send");
+}
+
+void Qp::post(Recv request) const {
+  check(try_post(std::move(request)), "ibv_post_recv");
+}
+
+void Qp::post(std::vector<Send> chain) const {
+  check(try_post(std::move(chain)).error, "ibv_post_send");
+}
+
+void Qp::post(std::vector<Recv> chain) const {
+  check(try_post(std::move(chain)).error, "ibv_post_recv");
+}
+
+void connect(const Qp& a, const Qp& b, const Path& path) {
+  a.connect_to(b.address(path), path);
+  b.connect_to(a.address(path), path);
+}
+
+}  // namespace mana::test

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tests/support/device.h"
+#include "tests/support/requests.h"
+
+namespace mana::test {
+
+struct QpOptions {
+  uint32_t send_depth = 16;
+  uint32_t recv_depth = 16;
+  uint32_t send_sges = 4;
+  uint32_t recv_sges = 4;
+  uint32_t inline_bytes = 0;
+  bool signal_all = false;
+  ibv_qp_type type = IBV_QPT_RC;
+  uint64_t send_ops = 0;  // IBV_QP_EX_WITH_*; any of them selects ibv_create_qp_ex
+};
+
+// What ibv_modify_qp is told on the way to RTS.
+struct Path {
+  ibv_mtu mtu = IBV_MTU_1024;
+  uint32_t psn = 0;  // of both directions
+  uint8_t timeout = 14;
+  uint8_t retry_count = 7;
+  uint8_t rnr_retry = 7;
+  uint8_t min_rnr_timer = 1;
+  uint8_t max_reads = 16;
+  unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  uint32_t qkey = 0x1111'2222;
+  uint8_t port = 1;
+  uint8_t gid_index = 0;
+};
+
+// All that a peer needs in order to connect; may be sent to another process.
+struct Address {
+  ibv_gid gid;
+  uint32_t qp_num;
+};
+
+// The arguments of one ibv_modify_qp.
+struct Transition {
+  ibv_qp_attr attr;
+  int mask;
+};
+
+ibv_ah_attr route_to(const ibv_gid& gid, const Path& path);
+Transition to_state(ibv_qp_state state);
+Transition to_init(const Path& path, ibv_qp_type type = IBV_QPT_RC);
+Transition to_rtr(const Address& peer, const Path& path, ibv_qp_type type = IBV_QPT_RC);
+Transition to_rts(const Path& path, ibv_qp_type type = IBV_QPT_RC);
+
+struct Posted {
+  int error;
+  size_t accepted;  // the requests ahead of bad_wr
+};
+
+ibv_qp_init_attr_ex init_attributes(ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq,
+                                    const QpOptions& options);
+// Null, with errno set, if the provider refuses.
+QpHandle try_create_qp(ibv_qp_init_attr_ex& attr);
+
+class Qp {
+ public:
+  Qp(const Device& device, ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq,
+     const QpOptions& options = {});
+
+  ibv_qp* get() const { return qp_.get(); }
+  operator ibv_qp*() const { return get(); }
+  void destroy() { qp_.reset(); }
+
+  uint32_t number() const { return number_; }
+  const ibv_qp_cap& granted() const { return granted_; }
+  Address address(const Path& path = {}) const;
+  ibv_qp_attr query() const;
+  ibv_qp_state state() const { return query().qp_state; }
+
+  [[nodiscard]] int try_modify(Transition transition) const;
+  void modify(const Transition& transition) const;
+  void move_to(ibv_qp_state state) const { modify(to_state(state)); }
+  // From RESET or INIT to RTS.
+  void connect_to(const Address& peer, const Path& path = {}) const;
+
+  [[nodiscard]] int try_post(Send request) const;
+  [[nodiscard]] int try_post(Recv request) const;
+  [[nodiscard]] Posted try_post(std::vector<Send> chain) const;
+  [[nodiscard]] Posted try_post(std::vector<Recv> chain) const;
+  void post(Send request) const;
+  void post(Recv request) const;
+  void post(std::vector<Send> chain) const;
+  void post(std::vector<Recv> chain) const;
+
+ private:
+  const Device* device_;
+  QpHandle qp_;
+  ibv_qp_cap granted_{};
+  uint32_t number_ = 0;
+};
+
+void connect(const Qp& a, const Qp& b, const Path& path = {});
+
+}  // namespace mana::test

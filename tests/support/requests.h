@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Work requests that own their scatter lists. A Send is signaled unless told otherwise.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tests/support/buffer.h"
+
+namespace mana::test {
+
+using Sges = std::vector<ibv_sge>;
+
+struct Send {
+  ibv_send_wr wr{};
+  Sges sges;
+
+  Send unsignaled() const { return signaled(false); }
+  Send signaled(bool wanted) const;
+  Send fenced() const { return with_flags(IBV_SEND_FENCE); }
+  Send solicited() const { return with_flags(IBV_SEND_SOLICITED); }
+  Send inlined() const { return with_flags(IBV_SEND_INLINE); }
+  Send with_flags(unsigned flags) const;
+};
+
+struct Recv {
+  ibv_recv_wr wr{};
+  Sges sges;
+};
+
+// Ties the requests to their lists and to each other, and returns the first.
+ibv_send_wr* link(std::span<Send> chain);
+ibv_recv_wr* link(std::span<Recv> chain);
+
+namespace wr {
+
+Send send(uint64_t id, Sges sges = {});
+Send send_with_imm(uint64_t id, Sges sges, __be32 immediate);
+Send send_with_inv(uint64_t id, Sges sges, uint32_t rkey);
+Send write(uint64_t id, Sges sges = {}, Remote target = {});
+Send write_with_imm(uint64_t id, Sges sges, Remote target, __be32 immediate);
+Send read(uint64_t id, Sges sges = {}, Remote source = {});
+Send local_inv(uint64_t id, uint32_t rkey);
+Recv recv(uint64_t id, Sges sges = {});
+
+}  // namespace wr
+}  // namespace mana::test

@@ -6,11 +6,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "sim/adapter/memory.h"
 
 namespace mana::sim {
 
@@ -22,10 +25,9 @@ enum class ProcessId : uint64_t {};
 
 enum class FileKind { kUverbs, kAsyncEvents, kCompletionChannel, kRdmaCm };
 
-// Memory that is not a process's own: a dma-buf, for which a memfd stands in. The host gives it an
-// address space of its own, which starts at 0, until Host::release_dma_buf().
+// A dma-buf, for which a memfd stands in. Its addresses start at 0.
 struct DmaBuf {
-  ProcessId space;
+  std::shared_ptr<Memory> memory;
   uint64_t size_bytes;
 };
 
@@ -34,9 +36,10 @@ class Caller {
  public:
   virtual ~Caller() = default;
 
-  // Also names this process's memory to the adapter.
   virtual ProcessId id() const = 0;
   virtual int pid() const = 0;
+  // For the adapter, which keeps it for as long as a ring or an MR lies in it.
+  virtual std::shared_ptr<Memory> memory() = 0;
 
   // As copy_from_user and copy_to_user; false stands for a fault.
   virtual bool read(uint64_t address, std::span<std::byte> into) = 0;
@@ -45,7 +48,8 @@ class Caller {
   // Whether pinning would succeed: the whole range is mapped, and writable if that is asked.
   virtual bool is_mapped(uint64_t address, uint64_t size_bytes, bool writable) = 0;
 
-  // The file behind a descriptor number that a command names, if it is one of the model's.
+  // The file behind a descriptor number that a command names, if it is one of the model's. When
+  // either finds nothing, the command fails without any effect and may be repeated.
   virtual std::optional<FileId> file_of(int descriptor) = 0;
   virtual std::optional<DmaBuf> import_dma_buf(int /*descriptor*/) { return std::nullopt; }
 };
@@ -71,7 +75,6 @@ class Host {
 
   // Kernel::sysfs() or Kernel::device_nodes() would now give something else.
   virtual void sysfs_changed() {}
-  virtual void release_dma_buf(ProcessId /*space*/) {}
   // Called after every command if KernelOptions::trace is set.
   virtual void trace(const CommandTrace& /*command*/) {}
 };

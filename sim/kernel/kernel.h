@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/adapter/config.h"
 #include "sim/kernel/host.h"
 #include "sim/kernel/profile.h"
 #include "sim/kernel/views.h"
@@ -17,6 +18,9 @@
 namespace mana::sim {
 
 class Adapter;
+
+// The firmware that goes with a profile. Limits, numbering and behaviour may be changed freely.
+AdapterConfig adapter_config(Profile profile);
 
 struct KernelOptions {
   Profile profile = Profile::kLegacy;
@@ -85,13 +89,18 @@ class Kernel {
   MmapResult mmap(FileId file, uint64_t offset, uint64_t size_bytes, bool shared);
   // The file's last descriptor, in any process, was closed.
   void close(FileId file);
-  // Exit or exec. Ends all access to the process's memory, whoever still holds its files.
+  // Exit or exec. Its QPs fall silent, whoever still holds its files.
   void process_ended(ProcessId process);
+
+  // The adapter's interrupts: pass on Events::completion() and Events::qp_fatal(). Neither calls
+  // the adapter.
+  void on_completion(uint32_t cq_id);
+  void on_qp_fatal(uint32_t qp_number);
 
   // The host's interfaces that are up. GIDs follow their addresses; call again when they change.
   void set_interfaces(std::vector<HostInterface> interfaces);
 
-  // Injected events. The first two return false if there is no such port (from 1) or QP.
+  // Injected events, which reach the adapter too. False means no such port (from 1) or QP.
   bool set_port_active(uint32_t port, bool active);
   bool make_qp_fatal(uint32_t qp_number);
   void remove_device();

@@ -29,7 +29,7 @@ struct SysfsEntry {
   std::string content;  // a link's target is relative to the link's directory
 };
 
-struct QpStatus {
+struct OwnedQp {
   std::string device;
   std::string type;  // "RC", "UC", "UD", "RAW" or "RSS"
   uint32_t number;   // for the rest, ask the adapter; 0 for RAW and RSS
@@ -39,9 +39,10 @@ struct ContextStatus {
   FileId file;
   std::string device;
   int pid;  // of the process that made it
+  uint32_t doorbell_page;
   uint32_t pds, mrs, cqs;
   uint64_t pinned_bytes;
-  std::vector<QpStatus> qps;
+  std::vector<OwnedQp> qps;
 };
 
 struct CmIdStatus {

@@ -98,7 +98,7 @@ class Kernel {
   void on_qp_fatal(uint32_t qp_number);
 
   // The host's interfaces that are up. GIDs follow their addresses; call again when they change.
-  void set_interfaces(std::vector<HostInterface> interfaces);
+  void set_interfaces(const std::vector<HostInterface>& interfaces);
 
   // Injected events, which reach the adapter too. False means no such port (from 1) or QP.
   bool set_port_active(uint32_t port, bool active);

@@ -10,7 +10,7 @@
 
 namespace mana::sim {
 
-enum class Family : uint8_t { kUnknown, kSend, kWrite, kRead, kReadResponse, kAcknowledge };
+enum class Family : uint8_t { kUnknown, kSend, kWrite, kRead, kReadResponse, kAck };
 
 struct OperationTraits {
   Family family = Family::kUnknown;
@@ -20,7 +20,7 @@ struct OperationTraits {
   bool invalidate = false;
 
   constexpr bool is_reply() const {
-    return family == Family::kReadResponse || family == Family::kAcknowledge;
+    return family == Family::kReadResponse || family == Family::kAck;
   }
 };
 
@@ -48,7 +48,7 @@ constexpr OperationTraits traits_of(Operation operation) {
     case kReadResponseMiddle:     return {kReadResponse, false, false};
     case kReadResponseLast:       return {kReadResponse, false, true};
     case kReadResponseOnly:       return {kReadResponse, true, true};
-    case Operation::kAcknowledge: return {Family::kAcknowledge, true, true};
+    case kAcknowledge:            return {kAck, true, true};
   }
   // clang-format on
   return {};

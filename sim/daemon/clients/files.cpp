@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "sim/daemon/clients/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <tuple>
+
+#include "sim/protocol/files.h"
+
+namespace mana::sim::host {
+namespace {
+
+// Through a read end that lasts only a moment: keeping one would hide the program's last close.
+void take_token(int write_end) {
+  const std::string path = fmt::format("/proc/self/fd/{}", write_end);
+  const Descriptor read_end(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  char token = 0;
+  std::ignore = read(read_end.get(), &token, sizeof token);  // the program may have been faster
+}
+
+}  // namespace
+
+uint64_t mark_as_simulated(const Descriptor& descriptor) {
+  struct stat status {};
+  checked(fchmod(descriptor.get(), kMarkedPermissions), "cannot mark a descriptor");
+  checked(fstat(descriptor.get(), &status), "cannot examine a descriptor");
+  return status.st_ino;
+}
+
+Files::Files(EventLoop& loop, Fabric& fabric) : loop_(loop), fabric_(fabric) {
+  fabric.outlets().set_readable = [this](FileId id, bool readable) { set_readable(id, readable); };
+}
+
+Files::~Files() {
+  while (!pipes_.empty()) remove(pipes_.begin()->first);
+}
+
+Descriptor Files::add(FileId id, dev_t device_number) {
+  auto file = std::make_shared<OpenFile>(fabric_.kernel(), id, device_number);
+  DescriptorPair ends = make_pipe_to_program();
+  const uint64_t inode = mark_as_simulated(ends.program_end);
+  Pipe& pipe = pipes_[inode];
+  pipe.file = std::move(file);
+  pipe.write_end = std::move(ends.daemon_end);
+  pipe.watch.emplace(loop_, pipe.write_end.get(),
+                     EventLoop::Handlers{.on_hangup = [this, inode] { remove(inode); }});
+  write_ends_[id] = pipe.write_end.get();
+  correct_token(id);
+  return std::move(ends.program_end);
+}
+
+std::shared_ptr<OpenFile> Files::find(uint64_t inode) const {
+  const auto found = pipes_.find(inode);
+  return found == pipes_.end() ? nullptr : found->second.file;
+}
+
+void Files::correct_token(FileId id) {
+  const auto found = write_ends_.find(id);
+  int tokens = 0;
+  if (found == write_ends_.end() || ioctl(found->second, FIONREAD, &tokens) != 0) return;
+  const bool is_readable = readable_.contains(id);
+  if (is_readable && tokens == 0) {
+    std::ignore = write(found->second, &kReadableToken, 1);  // fails only if nobody can read it
+  } else if (!is_readable && tokens > 0) {
+    take_token(found->second);
+  }
+}
+
+void Files::set_readable(FileId id, bool readable) {
+  if (readable) {
+    readable_.insert(id);
+  } else {
+    readable_.erase(id);
+  }
+  correct_token(id);
+}
+
+void Files::remove(uint64_t inode) {
+  const FileId id = pipes_.at(inode).file->id();
+  write_ends_.erase(id);
+  pipes_.erase(inode);
+  readable_.erase(id);
+}
+
+}  // namespace mana::sim::host

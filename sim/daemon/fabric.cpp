@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "sim/daemon/fabric.h"
+
+#include <fmt/core.h>
+
+#include "sim/adapter/faulty_wire.h"
+#include "sim/adapter/frame.h"
+
+namespace mana::sim::host {
+namespace {
+
+// Captures packets as they are sent, so also those that are then lost.
+class TappedWire final : public Wire {
+ public:
+  TappedWire(std::unique_ptr<Wire> wire, Reports& reports)
+      : wire_(std::move(wire)), reports_(reports) {}
+
+  void send(const Packet& packet, Time now) override {
+    if (reports_.is_capturing()) {
+      serialize_frame(packet, frame_);
+      reports_.capture(frame_);
+    }
+    wire_->send(packet, now);
+  }
+  std::span<const Packet> receive(Time now) override { return wire_->receive(now); }
+  std::optional<Time> next_arrival() const override { return wire_->next_arrival(); }
+
+ private:
+  std::unique_ptr<Wire> wire_;
+  Reports& reports_;
+  std::vector<std::byte> frame_;
+};
+
+std::unique_ptr<Wire> make_wire(const FabricOptions& options) {
+  const WireFaults faults{.loss = *options.loss,
+                          .reordering = *options.reorder,
+                          .delay = *options.delay,
+                          .seed = *options.seed};
+  if (faults.loss == 0 && faults.reordering == 0 && faults.delay == Duration::zero()) {
+    return std::make_unique<LoopbackWire>();
+  }
+  return std::make_unique<FaultyWire>(faults);
+}
+
+KernelOptions kernel_options(const FabricOptions& options) {
+  return {.profile = *options.profile,
+          .memlock_bytes = options.memlock_bytes,
+          .unprivileged = *options.unprivileged,
+          .part_id = options.part_id,
+          .trace = true};  // a run that wants the trace may join at any time
+}
+
+}  // namespace
+
+Fabric::Fabric(const FabricOptions& options, Reports& reports)
+    : options_(options.completed()),
+      reports_(reports),
+      wire_(std::make_unique<TappedWire>(make_wire(options_), reports)),
+      adapter_(adapter_config(*options_.profile), *this, *wire_, *this),
+      kernel_(kernel_options(options_), adapter_, *this) {}
+
+std::optional<Duration> Fabric::work() {
+  if (reports_.is_backed_up()) return std::nullopt;
+  if (adapter_.run()) return Duration::zero();
+  const std::optional<Time> deadline = adapter_.next_deadline();
+  return deadline ? std::optional(*deadline - now()) : std::nullopt;
+}
+
+void Fabric::catch_up() {
+  constexpr int kRounds = 8;  // enough for a short message to arrive and be acknowledged
+  for (int round = 0; round < kRounds && work() == Duration::zero(); ++round) {
+  }
+}
+
+void Fabric::inject(Injection injection) {
+  using Event = Injection::Event;
+  switch (injection.event) {
+    case Event::kPortDown:
+    case Event::kPortUp:
+      if (kernel_.set_port_active(injection.number, injection.event == Event::kPortUp)) return;
+      throw std::runtime_error(fmt::format("the device has no port {}", injection.number));
+    case Event::kQpFatal:
+      if (kernel_.make_qp_fatal(injection.number)) return;
+      throw std::runtime_error(fmt::format(
+          "there is no QP {0} ({0:#x}) that could fail; `mana-sim status` lists the QPs",
+          injection.number));
+    case Event::kRemoveDevice:
+      kernel_.remove_device();
+      return;
+  }
+  throw std::runtime_error("unknown event");
+}
+
+Time Fabric::now() const {
+  return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+void Fabric::violation(PageId page, std::string_view what) {
+  reports_.violation(reports_.owner_of(page), what);
+}
+
+void Fabric::explanation(PageId page, uint32_t /*qp_number*/, std::string_view why) {
+  reports_.note(reports_.owner_of(page), why);
+}
+
+void Fabric::trace(PageId page, std::string_view line) {
+  reports_.trace(reports_.owner_of(page), line);
+}
+
+}  // namespace mana::sim::host

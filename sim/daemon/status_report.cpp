@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "sim/daemon/status_report.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+namespace mana::sim::host {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using AdapterQps = std::unordered_map<uint32_t, QpStatus>;
+
+Json describe_process(int pid) {
+  std::string name;
+  std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+  return {{"pid", pid}, {"name", name}};
+}
+
+Json describe_port(const PortStatus& port) {
+  Json gids = Json::array();
+  for (size_t index = 0; index < port.addresses.size(); ++index) {
+    if (port.addresses[index].empty()) continue;
+    gids.push_back({{"index", index}, {"address", port.addresses[index]}});
+  }
+  return {{"device", port.device}, {"port", port.number}, {"active", port.active}, {"gids", gids}};
+}
+
+Json describe_qp(const OwnedQp& owned, const AdapterQps& adapter_qps) {
+  Json result{{"number", owned.number}, {"type", owned.type}};
+  const auto found = adapter_qps.find(owned.number);
+  if (found == adapter_qps.end()) return result;  // an Ethernet QP, which has no state
+  const QpStatus& qp = found->second;
+  result.update({{"state", to_string(qp.state)},
+                 {"wqe_format", qp.fixed_wqes ? "extended" : "legacy"},
+                 {"port", qp.port},
+                 {"dest_qp", qp.dest_qp},
+                 {"mtu_bytes", qp.mtu_bytes},
+                 {"next_psn", qp.next_psn},
+                 {"acked_psn", qp.acked_psn},
+                 {"expected_psn", qp.expected_psn},
+                 {"sent_messages", qp.sent_messages},
+                 {"sent_bytes", qp.sent_bytes},
+                 {"received_messages", qp.received_messages},
+                 {"received_bytes", qp.received_bytes},
+                 {"retransmissions", qp.retransmissions},
+                 {"failure", qp.failure}});
+  return result;
+}
+
+Json describe_context(const ContextStatus& context, const AdapterQps& adapter_qps) {
+  Json qps = Json::array();
+  for (const OwnedQp& qp : context.qps) qps.push_back(describe_qp(qp, adapter_qps));
+  return {{"pid", context.pid},   {"device", context.device},
+          {"pds", context.pds},   {"mrs", context.mrs},
+          {"cqs", context.cqs},   {"pinned_bytes", context.pinned_bytes},
+          {"qps", std::move(qps)}};
+}
+
+Json sum_counters(const Adapter& adapter) {
+  Json counters = Json::object();
+  for (const NamedCounter& counter : named_counters()) {
+    uint64_t sum = 0;
+    for (uint32_t port = 1; port <= adapter.config().limits.ports; ++port) {
+      sum += adapter.counters(port).*counter.value;
+    }
+    counters[std::string(counter.name)] = sum;
+  }
+  return counters;
+}
+
+template <class Range, class Describe>
+Json list_of(const Range& range, Describe describe) {
+  Json list = Json::array();
+  for (const auto& element : range) list.push_back(describe(element));
+  return list;
+}
+
+Json collect_status(Fabric& fabric, std::span<const int> pids, uint64_t violations) {
+  const KernelStatus kernel = fabric.kernel().status();
+  AdapterQps qps;
+  for (QpStatus& qp : fabric.adapter().qps()) qps[qp.number] = std::move(qp);
+  const auto with_qps = [&](const ContextStatus& context) {
+    return describe_context(context, qps);
+  };
+  const auto describe_id = [](const CmIdStatus& id) {
+    return Json{{"pid", id.pid}, {"state", id.state}, {"local", id.local}, {"remote", id.remote}};
+  };
+  return {{"daemon_pid", getpid()},
+          {"profile", name_of(*fabric.options().profile)},
+          {"removed", kernel.removed},
+          {"commands", kernel.commands},
+          {"violations", violations},
+          {"ports", list_of(kernel.ports, describe_port)},
+          {"processes", list_of(pids, describe_process)},
+          {"contexts", list_of(kernel.contexts, with_qps)},
+          {"cm_ids", list_of(kernel.cm_ids, describe_id)},
+          {"counters", sum_counters(fabric.adapter())}};
+}
+
+// The text is made from the JSON, so that the two cannot disagree.
+std::string word(const Json& object, const char* key) {
+  const Json& value = object.at(key);
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string hex_word(const Json& object, const char* key) {
+  return fmt::format("{:#08x}", object.at(key).get<uint32_t>());
+}
+
+std::string qp_text(const Json& qp) {
+  if (!qp.contains("state")) return fmt::format("  {} QP\n", word(qp, "type"));
+  std::string text = fmt::format(
+      "  {} QP {} {} -> {}, PSN next {} acked {} expected {}\n"
+      "    sent {} messages ({} bytes), received {} ({} bytes), retransmissions {}\n",
+      word(qp, "type"), hex_word(qp, "number"), word(qp, "state"), hex_word(qp, "dest_qp"),
+      hex_word(qp, "next_psn"), hex_word(qp, "acked_psn"), hex_word(qp, "expected_psn"),
+      word(qp, "sent_messages"), word(qp, "sent_bytes"), word(qp, "received_messages"),
+      word(qp, "received_bytes"), word(qp, "retransmissions"));
+  if (const std::string why = word(qp, "failure"); !why.empty()) text += "    " + why + '\n';
+  return text;
+}
+
+std::string status_text(const Json& status) {
+  std::string text = fmt::format("daemon {}, profile {}, {} commands, {} protocol violations{}\n",
+                                 word(status, "daemon_pid"), word(status, "profile"),
+                                 word(status, "commands"), word(status, "violations"),
+                                 status["removed"].get<bool>() ? ", device removed" : "");
+  for (const Json& port : status["ports"]) {
+    text += fmt::format("{} port {} {}\n", word(port, "device"), word(port, "port"),
+                        port["active"].get<bool>() ? "active" : "down");
+    for (const Json& gid : port["gids"]) {
+      text += fmt::format("  GID {} {}\n", word(gid, "index"), word(gid, "address"));
+    }
+  }
+  for (const Json& process : status["processes"]) {
+    text += fmt::format("process {} {}\n", word(process, "pid"), word(process, "name"));
+  }
+  for (const Json& context : status["contexts"]) {
+    text += fmt::format("context of process {} on {}: {} PDs, {} MRs, {} CQs, {} bytes pinned\n",
+                        word(context, "pid"), word(context, "device"), word(context, "pds"),
+                        word(context, "mrs"), word(context, "cqs"), word(context, "pinned_bytes"));
+    for (const Json& qp : context["qps"]) text += qp_text(qp);
+  }
+  for (const Json& id : status["cm_ids"]) {
+    text += fmt::format("rdma_cm id of process {}: {} {} {}\n", word(id, "pid"), word(id, "state"),
+                        word(id, "local"), word(id, "remote"));
+  }
+  for (const auto& [name, value] : status["counters"].items()) {
+    if (value != 0) text += fmt::format("counter {} {}\n", name, value.dump());
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string status_report(Fabric& fabric, std::span<const int> pids, uint64_t violations,
+                          StatusFormat format) {
+  const Json status = collect_status(fabric, pids, violations);
+  if (format == StatusFormat::kText) return status_text(status);
+  // A process's name need not be UTF-8.
+  return status.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace mana::sim::host

@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// The command line of mana-sim, and the subcommands that only ask the daemon something.
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <random>
+
+#include "tools/mana-sim/connection.h"
+#include "tools/mana-sim/daemon_process.h"
+#include "tools/mana-sim/run.h"
+#include "tools/mana-sim/values.h"
+
+namespace mana::sim::host {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+// What an option's value is called, and what the user is told when it is not of that form.
+struct Form {
+  const char* name;
+  const char* accepted;
+};
+constexpr Form kFabricName{"NAME", "1 to 64 letters, digits, dots, dashes or underscores"};
+constexpr Form kProfileName{"NAME", "oldest, legacy, extended or proposed"};
+constexpr Form kProviderName{"ours|system", "ours or system"};
+constexpr Form kNumber32{"N", "a number below 2^32, such as 4119 or 0x208"};
+constexpr Form kNumber64{"N", "a number below 2^64, such as 42 or 0x2a"};
+constexpr Form kBytes{"BYTES", "a number of bytes, such as 65536, 64K, 8M or 1G"};
+constexpr Form kProbability{"P", "a probability from 0 to 1, such as 0.02 or 2%"};
+constexpr Form kTime{"TIME", "a time up to 60s in ns, us, ms or s, such as 50us"};
+constexpr Form kEventName{"", "port-down, port-up, qp-fatal or remove-device"};
+
+std::optional<Provider> parse_provider(std::string_view text) {
+  if (text == "ours") return Provider::kOurs;
+  if (text == "system") return Provider::kSystem;
+  return std::nullopt;
+}
+
+std::optional<Injection::Event> parse_event(std::string_view text) {
+  if (text == "port-down") return Injection::Event::kPortDown;
+  if (text == "port-up") return Injection::Event::kPortUp;
+  if (text == "qp-fatal") return Injection::Event::kQpFatal;
+  if (text == "remove-device") return Injection::Event::kRemoveDevice;
+  return std::nullopt;
+}
+
+template <class Parse>
+auto parse_or_refuse(const std::string& name, const std::string& text, Parse parse, Form form) {
+  auto value = parse(text);
+  if (!value) throw CLI::ValidationError(name, fmt::format("'{}' is not {}", text, form.accepted));
+  return *value;
+}
+
+template <class Target, class Parse>
+CLI::Option* add_value(CLI::App& command, const std::string& name, Target& target, Parse parse,
+                       Form form, const std::string& help) {
+  const auto store = [=, &target](const std::string& text) {
+    target = parse_or_refuse(name, text, parse, form);
+  };
+  return command.add_option_function<std::string>(name, store, help)->type_name(form.name);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "mana-sim " MANA_VERSION);
+    app_.require_subcommand(0, 1);
+    describe_run();
+    status_ = add_subcommand("status", "Show processes, QPs and counters");
+    status_->add_flag("--json", wants_json_, "Print JSON");
+    inject_ = add_subcommand("inject", "Make something happen to the device");
+    add_value(*inject_, "EVENT", event_, parse_event, kEventName, kEventName.accepted)->required();
+    add_value(*inject_, "--port", port_, parse_number32, kNumber32, "The port (default 1)");
+    add_value(*inject_, "--qp", qp_, parse_number32, kNumber32, "The QP that is to fail");
+    stop_ = add_subcommand("stop", "End the daemon; its programs lose the device");
+  }
+
+  // Returns an exit status if there is nothing more to do.
+  std::optional<int> parse(int count, char** arguments) {
+    // Whatever follows -- is the command's, word for word.
+    char** const end = arguments + count;
+    char** const dashes = std::find(arguments, end, std::string_view("--"));
+    if (dashes != end) run_options_.command.assign(dashes + 1, end);
+    try {
+      app_.parse(static_cast<int>(dashes - arguments), arguments);
+      check_combinations();
+      choose_fabric();
+      return std::nullopt;
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const bool lacks_dashes = run_->parsed() && dashes == end;
+      fmt::print(
+          stderr, "mana-sim: {}\n{}\n", error.what(),
+          lacks_dashes ? "Usage: mana-sim run [OPTIONS] -- COMMAND..." : "Try 'mana-sim --help'.");
+      return kExitUsage;
+    }
+  }
+
+  int failure_status() const { return run_->parsed() ? kExitRunFailed : EXIT_FAILURE; }
+
+  int execute() const {
+    if (run_->parsed()) return run(run_options_);
+    const FabricDirectory directory = FabricDirectory::of_fabric(run_options_.fabric);
+    std::optional<Connection> connection = Connection::to_running(directory);
+    if (stop_->parsed()) {
+      if (connection && connection->ask(Topic::kStop)) connection->await_end();
+      directory.remove_if_abandoned();
+      return EXIT_SUCCESS;
+    }
+    const std::optional<std::string> answer = connection ? ask(*connection) : std::nullopt;
+    if (!answer) {
+      throw std::runtime_error(fmt::format("the fabric '{}' is not running", run_options_.fabric));
+    }
+    fmt::print("{}", *answer);
+    checked(fflush(stdout), "cannot write the output");
+    return EXIT_SUCCESS;
+  }
+
+ private:
+  CLI::App* add_subcommand(const std::string& name, const std::string& help) {
+    CLI::App* command = app_.add_subcommand(name, help);
+    add_value(*command, "--fabric", run_options_.fabric, parse_fabric_name, kFabricName,
+              "Commands in the same fabric reach each other (default: that of the enclosing run, "
+              "or 'default')");
+    return command;
+  }
+
+  void describe_run() {
+    run_ = add_subcommand("run", "Run the command after -- with a device mana_0 present");
+    CLI::App& run = *run_;
+    run.add_flag("--private", wants_private_fabric_, "Use a new fabric with a unique name")
+        ->excludes("--fabric");
+    add_value(run, "--provider", run_options_.provider, parse_provider, kProviderName,
+              "libmana (default), or whichever provider libibverbs finds");
+    run.add_flag("--strict", run_options_.strict,
+                 "Exit with 123 after a protocol violation or the daemon's death");
+    run.add_flag("--trace", run_options_.trace, "Print each command, doorbell, WQE and CQE");
+    run.add_option("--pcap", run_options_.capture_path, "Capture the fabric's packets")
+        ->type_name("FILE");
+
+    run.option_defaults()->group("Options of the fabric, set by its first run");
+    FabricOptions& fabric = run_options_.fabric_options;
+    add_value(run, "--profile", fabric.profile, parse_profile, kProfileName,
+              "Kernel and firmware: oldest, legacy (default), extended or proposed");
+    add_value(run, "--part-id", fabric.part_id, parse_number32, kNumber32,
+              "Report this vendor_part_id");
+    add_value(run, "--memlock", fabric.memlock_bytes, parse_bytes, kBytes,
+              "Limit each process's locked memory");
+    run.add_flag_callback(
+        "--unprivileged", [&fabric] { fabric.unprivileged = true; }, "Grant no capabilities");
+    add_value(run, "--loss", fabric.loss, parse_probability, kProbability,
+              "Lose this share of the packets");
+    add_value(run, "--reorder", fabric.reorder, parse_probability, kProbability,
+              "Let this share of the packets be overtaken");
+    add_value(run, "--delay", fabric.delay, parse_delay, kTime, "Delay every packet");
+    add_value(run, "--seed", fabric.seed, parse_number, kNumber64,
+              "Seed for loss and reordering (default 1)");
+  }
+
+  void check_combinations() const {
+    const auto require = [](bool holds, const char* otherwise) {
+      if (!holds) throw CLI::ValidationError(otherwise);
+    };
+    require(!app_.get_subcommands().empty(), "name a subcommand: run, status, inject or stop");
+    require(!run_->parsed() || !run_options_.command.empty(), "run needs a command after --");
+    require(run_->parsed() || run_options_.command.empty(), "only run takes a command");
+    if (!inject_->parsed()) return;
+    const bool is_qp_event = event_ == Injection::Event::kQpFatal;
+    const bool is_port_event = !is_qp_event && event_ != Injection::Event::kRemoveDevice;
+    require(!is_qp_event || qp_, "qp-fatal needs --qp N");
+    require(is_qp_event || !qp_, "--qp goes only with qp-fatal");
+    require(is_port_event || !port_, "--port goes only with port-down and port-up");
+  }
+
+  void choose_fabric() {
+    std::string& fabric = run_options_.fabric;
+    if (wants_private_fabric_) fabric = fmt::format("{}.{:08x}", getpid(), std::random_device()());
+    if (!fabric.empty()) return;
+    const char* enclosing = getenv(kFabricVariable);
+    fabric = enclosing && *enclosing
+                 ? parse_or_refuse(kFabricVariable, enclosing, parse_fabric_name, kFabricName)
+                 : "default";
+  }
+
+  std::optional<std::string> ask(Connection& connection) const {
+    if (status_->parsed()) {
+      return connection.ask(Topic::kStatus,
+                            body_of(wants_json_ ? StatusFormat::kJson : StatusFormat::kText));
+    }
+    return connection.ask(Topic::kInject,
+                          body_of(Injection{event_, qp_ ? *qp_ : port_.value_or(1)}));
+  }
+
+  CLI::App app_{"Simulates an Azure MANA adapter and its kernel driver for unmodified programs.",
+                "mana-sim"};
+  CLI::App* run_ = nullptr;
+  CLI::App* status_ = nullptr;
+  CLI::App* inject_ = nullptr;
+  CLI::App* stop_ = nullptr;
+  RunOptions run_options_;
+  bool wants_private_fabric_ = false;
+  bool wants_json_ = false;
+  Injection::Event event_{};
+  std::optional<uint32_t> port_;
+  std::optional<uint32_t> qp_;
+};
+
+}  // namespace
+}  // namespace mana::sim::host
+
+int main(int count, char** arguments) {
+  using namespace mana::sim::host;
+  int failure_status = EXIT_FAILURE;
+  try {
+    if (count == 3 && arguments[1] == kDaemonCommand) {
+      become_daemon(FabricDirectory(arguments[2]));
+      return EXIT_SUCCESS;
+    }
+    CommandLine command_line;
+    if (const std::optional<int> status = command_line.parse(count, arguments)) return *status;
+    failure_status = command_line.failure_status();
+    return command_line.execute();
+  } catch (const std::exception& failure) {
+    fprintf(stderr, "mana-sim: %s\n", failure.what());
+    return failure_status;
+  }
+}

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,8 @@ struct Doorbell {
   bool operator==(const Doorbell&) const = default;
 };
 
+using DoorbellObserver = std::function<void(const Doorbell&)>;
+
 struct RigOptions {
   sim::Profile profile = sim::Profile::kLegacy;
   Doorbells doorbells = Doorbells::kDelivered;
@@ -44,6 +47,7 @@ struct RigOptions {
   std::optional<sim::AdapterConfig> adapter;  // by default default_adapter(profile)
   sim::Wire* wire = nullptr;                  // by default a LoopbackWire; must outlive the rig
   std::shared_ptr<sim::Memory> memory;        // by default a LocalMemory
+  std::optional<std::vector<sim::HostInterface>> interfaces;  // by default 127.0.0.1 and ::1
 };
 
 sim::AdapterConfig default_adapter(sim::Profile profile);
@@ -75,6 +79,8 @@ class Rig {
 
   // The stores since the last call, in order, with Doorbells::kRecorded.
   std::vector<Doorbell> take_doorbells();
+  // Runs at the very moment of each trapped store, while the provider waits.
+  void observe_doorbells(DoorbellObserver observer);
 
   const std::vector<std::string>& violations() const;
   const std::vector<std::string>& explanations() const;

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// The two ways to post and to poll, each used as a careful application would. Request i of a list
+// has the id i, but the last has one that changes with every list, so no stale completion passes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "bench/stage.h"
+
+namespace mana::bench {
+
+inline constexpr uint32_t kLongestList = 32;
+inline constexpr unsigned kSignaled = IBV_SEND_SIGNALED;
+
+struct List {
+  uint32_t length;
+  ibv_wr_opcode opcode;
+  ibv_wr_opcode last_opcode = opcode;
+  bool all_signaled = false;  // otherwise only the last is
+
+  constexpr uint32_t completions() const { return all_signaled ? length : 1; }
+};
+
+inline void expect(bool condition, const char* what) {
+  if (!condition) [[unlikely]]
+    fail(what);
+}
+
+struct ClassicInterface {
+  template <List kList>
+  class Sender {
+   public:
+    explicit Sender(const test::Buffer& buffer) : sge_(buffer.sge(0, kMessageBytes)) {
+      const test::Remote remote = buffer.remote();
+      for (uint32_t i = 0; i < kList.length; ++i) {
+        const bool last = i + 1 == kList.length;
+        requests_[i] = {.wr_id = i,
+                        .next = last ? nullptr : &requests_[i] + 1,
+                        .sg_list = &sge_,
+                        .num_sge = 1,
+                        .opcode = last ? kList.last_opcode : kList.opcode,
+                        .send_flags = last || kList.all_signaled ? kSignaled : 0,
+                        .wr = {.rdma = {remote.address, remote.rkey}}};
+      }
+    }
+
+    void post(const Lane& lane, uint64_t last_id) {
+      requests_.back().wr_id = last_id;
+      expect(ibv_post_send(lane.qp, requests_.data(), &refused_) == 0, "ibv_post_send failed");
+    }
+
+   private:
+    ibv_sge sge_;
+    std::array<ibv_send_wr, kList.length> requests_;
+    ibv_send_wr* refused_ = nullptr;
+  };
+
+  class Poller {
+   public:
+    explicit Poller(ibv_cq* cq) : cq_(cq) {}
+
+    void take_none() {
+      expect(ibv_poll_cq(cq_, kLongestList, completions_.data()) == 0, "the CQ was not empty");
+    }
+
+    void take(uint32_t count, uint64_t last_id) {
+      const auto wanted = static_cast<int>(count);
+      expect(ibv_poll_cq(cq_, wanted, completions_.data()) == wanted,
+             "wrong number of completions");
+      for (uint32_t i = 0; i + 1 < count; ++i) check(completions_[i], i);
+      check(completions_[count - 1], last_id);
+    }
+
+   private:
+    static void check(const ibv_wc& wc, uint64_t id) {
+      expect(wc.wr_id == id && wc.status == IBV_WC_SUCCESS, "wrong completion");
+    }
+
+    ibv_cq* cq_;
+    std::array<ibv_wc, kLongestList> completions_{};
+  };
+};
+
+struct BuilderInterface {
+  template <List kList>
+  class Sender {
+   public:
+    explicit Sender(const test::Buffer& buffer)
+        : sge_(buffer.sge(0, kMessageBytes)), remote_(buffer.remote()) {}
+
+    void post(const Lane& lane, uint64_t last_id) {
+      ibv_qp_ex* qp = lane.qp_ex;
+      ibv_wr_start(qp);
+      for (uint32_t i = 0; i + 1 < kList.length; ++i) add(qp, kList.opcode, i, kList.all_signaled);
+      add(qp, kList.last_opcode, last_id, true);
+      expect(ibv_wr_complete(qp) == 0, "ibv_wr_complete failed");
+    }
+
+   private:
+    void add(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint64_t id, bool signaled) const {
+      qp->wr_id = id;
+      qp->wr_flags = signaled ? kSignaled : 0;
+      if (opcode == IBV_WR_RDMA_WRITE) {
+        ibv_wr_rdma_write(qp, remote_.rkey, remote_.address);
+      } else if (opcode == IBV_WR_RDMA_READ) {
+        ibv_wr_rdma_read(qp, remote_.rkey, remote_.address);
+      } else {
+        ibv_wr_send(qp);
+      }
+      ibv_wr_set_sge(qp, sge_.lkey, sge_.addr, sge_.length);
+    }
+
+    ibv_sge sge_;
+    test::Remote remote_;
+  };
+
+  class Poller {
+   public:
+    explicit Poller(ibv_cq* cq) : cq_(reinterpret_cast<ibv_cq_ex*>(cq)) {}
+
+    void take_none() { expect(ibv_start_poll(cq_, &attr_) == ENOENT, "the CQ was not empty"); }
+
+    void take(uint32_t count, uint64_t last_id) {
+      expect(ibv_start_poll(cq_, &attr_) == 0, "too few completions");
+      for (uint32_t i = 0; i + 1 < count; ++i) {
+        check(i);
+        expect(ibv_next_poll(cq_) == 0, "too few completions");
+      }
+      check(last_id);
+      ibv_end_poll(cq_);
+    }
+
+   private:
+    void check(uint64_t id) const {
+      expect(cq_->wr_id == id && cq_->status == IBV_WC_SUCCESS, "wrong completion");
+    }
+
+    ibv_cq_ex* cq_;
+    ibv_poll_cq_attr attr_{};
+  };
+};
+
+// Receives have one interface only.
+template <uint32_t kLength>
+class Receiver {
+ public:
+  explicit Receiver(const test::Buffer& buffer) : sge_(buffer.sge(0, kMessageBytes)) {
+    for (uint32_t i = 0; i < kLength; ++i) {
+      requests_[i] = {.wr_id = i,
+                      .next = i + 1 == kLength ? nullptr : &requests_[i] + 1,
+                      .sg_list = &sge_,
+                      .num_sge = 1};
+    }
+  }
+
+  void post(const Lane& lane, uint64_t last_id) {
+    requests_.back().wr_id = last_id;
+    expect(ibv_post_recv(lane.qp, requests_.data(), &refused_) == 0, "ibv_post_recv failed");
+  }
+
+ private:
+  ibv_sge sge_;
+  std::array<ibv_recv_wr, kLength> requests_;
+  ibv_recv_wr* refused_ = nullptr;
+};
+
+}  // namespace mana::bench

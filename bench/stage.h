@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// What a workload runs on: connected QPs on one CQ, and an adapter that costs next to nothing
+// because it only writes the CQEs that a real one would.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "tests/rig/queues.h"
+#include "tests/support/verbs.h"
+
+namespace mana::bench {
+
+inline constexpr uint32_t kMessageBytes = 8;
+inline constexpr uint32_t kBufferPages = 64;
+inline constexpr uint32_t kRecvWqeBytes = gdma::wqe_bytes(gdma::kSmallOobEnd, 1);
+
+enum class Variant {
+  kLegacy,        // ibv_post_send and ibv_poll_cq with default locking, which any provider has
+  kExtended,      // the same in the extended WQE format
+  kThreadDomain,  // ibv_wr_* and ibv_cq_ex in a thread domain, in the legacy format
+};
+
+struct StageOptions {
+  Variant variant = Variant::kLegacy;
+  test::Doorbells doorbells = test::Doorbells::kIgnored;
+  uint32_t qps = 1;
+  bool fast_registration = false;
+};
+
+// One QP and the adapter's progress on it. Every request is one packet and one SGE.
+struct Lane {
+  ibv_qp* qp;
+  ibv_qp_ex* qp_ex;
+  uint32_t progress_trailer;
+  uint32_t message_trailer;
+  uint32_t acked_psn = 0;
+  uint32_t recv_tail_bytes = 0;
+};
+
+[[noreturn]] void fail(const char* what);
+
+class Stage {
+ public:
+  explicit Stage(const StageOptions& options);
+
+  test::Rig& rig() { return rig_; }
+  ibv_pd* pd() const { return pd_.get(); }
+  ibv_cq* cq() const { return cq_; }
+  const test::Buffer& buffer() const { return buffer_; }
+  std::vector<Lane>& lanes() { return lanes_; }
+
+  void acknowledge(Lane& lane, uint32_t requests) {
+    constexpr gdma::Cqe kProgress = test::cqe::psn_progress({}, 0);
+    gdma::Cqe& cqe = cq_ring_.next();
+    cqe.serial = gdma::cqe_serial::Value::put(lane.acked_psn += requests);
+    cqe.header = kProgress.header;
+    cqe.detail = kProgress.detail;
+    cq_ring_.publish(lane.progress_trailer);
+  }
+  void deliver(Lane& lane) {
+    constexpr gdma::Cqe kMessage = test::cqe::received({}, 0, kMessageBytes);
+    gdma::Cqe& cqe = cq_ring_.next();
+    cqe.wqe_start_bytes = std::exchange(lane.recv_tail_bytes, lane.recv_tail_bytes + kRecvWqeBytes);
+    cqe.header = kMessage.header;
+    cqe.detail = kMessage.detail;
+    cq_ring_.publish(lane.message_trailer);
+  }
+  void finish_memory_requests(uint32_t requests) {
+    finished_fsn_ += requests;
+    cq_ring_.push(test::cqe::fsn_progress(rings_.front().mmq.name, finished_fsn_));
+  }
+
+  // Fails unless each ring's newest WQE is the last one that the adapter reported.
+  void check_rings() const;
+
+ private:
+  void add_lane(Variant variant);
+
+  test::Rig rig_;
+  test::Device device_;
+  test::Pd pd_;
+  std::unique_ptr<ibv_td, int (*)(ibv_td*)> thread_domain_;
+  test::Pd parent_domain_;
+  test::Cq cq_;
+  test::CqRing cq_ring_;
+  test::Buffer buffer_;
+  std::deque<test::Qp> qps_;
+  std::vector<test::QpRings> rings_;
+  std::vector<Lane> lanes_;
+  uint32_t finished_fsn_ = 0;
+};
+
+}  // namespace mana::bench

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "bench/workloads.h"
+
+#include <array>
+
+#include "bench/interfaces.h"
+#include "bench/manadv_calls.h"
+
+namespace mana::bench {
+namespace {
+
+template <List kList>
+struct Sends {
+  template <class Interface>
+  static void run(Stage& stage, uint32_t operations) {
+    typename Interface::template Sender<kList> sender(stage.buffer());
+    typename Interface::Poller poller(stage.cq());
+    Lane& lane = stage.lanes().front();
+    for (uint64_t id = operations / kList.length; id != 0; --id) {
+      sender.post(lane, id);
+      stage.acknowledge(lane, kList.length);
+      poller.take(kList.completions(), id);
+    }
+  }
+};
+
+constexpr List kOneWrite{1, IBV_WR_RDMA_WRITE};
+
+struct SpreadWrites {
+  template <class Interface>
+  static void run(Stage& stage, uint32_t operations) {
+    typename Interface::template Sender<kOneWrite> sender(stage.buffer());
+    typename Interface::Poller poller(stage.cq());
+    for (uint64_t id = operations; id != 0;) {
+      for (Lane& lane : stage.lanes()) {
+        sender.post(lane, id);
+        stage.acknowledge(lane, 1);
+        poller.take(1, id--);
+      }
+    }
+  }
+};
+
+struct Receives {
+  template <class Interface>
+  static void run(Stage& stage, uint32_t operations) {
+    Receiver<kLongestList> receiver(stage.buffer());
+    typename Interface::Poller poller(stage.cq());
+    Lane& lane = stage.lanes().front();
+    for (uint64_t id = operations / kLongestList; id != 0; --id) {
+      receiver.post(lane, id);
+      for (uint32_t i = 0; i < kLongestList; ++i) stage.deliver(lane);
+      poller.take(kLongestList, id);
+    }
+  }
+};
+
+struct TargetIo {
+  static constexpr List kReply{2, IBV_WR_RDMA_WRITE, IBV_WR_SEND};
+
+  template <class Interface>
+  static void run(Stage& stage, uint32_t operations) {
+    Receiver<1> receiver(stage.buffer());
+    typename Interface::template Sender<kReply> sender(stage.buffer());
+    typename Interface::Poller poller(stage.cq());
+    Lane& lane = stage.lanes().front();
+    for (uint64_t id = operations; id != 0; --id) {
+      receiver.post(lane, id);
+      stage.deliver(lane);
+      poller.take(1, id);
+      sender.post(lane, ~id);
+      stage.acknowledge(lane, kReply.length);
+      poller.take(1, ~id);
+    }
+  }
+};
+
+struct EmptyPolls {
+  template <class Interface>
+  static void run(Stage& stage, uint32_t operations) {
+    typename Interface::Poller poller(stage.cq());
+    while (operations-- != 0) poller.take_none();
+  }
+};
+
+// 32 pages, as ranges of equal length with a gap after each.
+template <uint32_t kRanges>
+std::array<manadv_fmr_range, kRanges> fmr_ranges(const test::Buffer& buffer) {
+  constexpr size_t kRangeBytes = 32 * test::kPageBytes / kRanges;
+  std::array<manadv_fmr_range, kRanges> ranges{};
+  for (uint32_t i = 0; i < kRanges; ++i)
+    ranges[i] = {buffer.mr(), buffer.data() + 2 * i * kRangeBytes, kRangeBytes};
+  return ranges;
+}
+
+template <uint32_t kRanges>
+void fast_registrations(Stage& stage, uint32_t operations) {
+  constexpr uint64_t kIova = 0x1000'0000;
+  const auto map = MANADV_CALL(manadv_map_fmr);
+  manadv_fmr* fmr =
+      test::checked(MANADV_CALL(manadv_alloc_fmr)(stage.pd(), 32), "allocating an FMR");
+  const auto ranges = fmr_ranges<kRanges>(stage.buffer());
+  ibv_sge sge = stage.buffer().sge(0, kMessageBytes);
+  ibv_send_wr invalidation{.opcode = IBV_WR_LOCAL_INV,
+                           .send_flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE};
+  ibv_send_wr send{.next = &invalidation, .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND};
+  ibv_send_wr registration{.next = &send};
+  ibv_send_wr* refused = nullptr;
+  manadv_set_reg_fmr_wr(&registration, fmr);
+
+  ClassicInterface::Poller poller(stage.cq());
+  Lane& lane = stage.lanes().front();
+  for (uint64_t id = operations; id != 0; --id) {
+    expect(map(fmr, ranges.data(), kRanges, kIova, test::kFullAccess) == 0, "mapping failed");
+    invalidation.wr_id = id;
+    invalidation.invalidate_rkey = fmr->rkey;
+    expect(ibv_post_send(lane.qp, &registration, &refused) == 0, "ibv_post_send failed");
+    stage.acknowledge(lane, 1);
+    stage.finish_memory_requests(2);
+    poller.take(1, id);
+  }
+  test::check(MANADV_CALL(manadv_free_fmr)(fmr), "freeing the FMR");
+}
+
+template <class Pattern>
+constexpr Workload workload(std::string_view name, std::string_view group,
+                            std::string_view description, uint32_t qps = 1) {
+  return {name,
+          group,
+          description,
+          Pattern::template run<ClassicInterface>,
+          Pattern::template run<BuilderInterface>,
+          qps};
+}
+
+constexpr List kWriteList{32, IBV_WR_RDMA_WRITE};
+constexpr List kSendList{.length = 32, .opcode = IBV_WR_SEND, .all_signaled = true};
+constexpr List kReadList{16, IBV_WR_RDMA_READ};
+
+constexpr std::array kWorkloads{
+    workload<Sends<kOneWrite>>("write", "common", "post one signaled WRITE, poll it"),
+    workload<SpreadWrites>("write-spread", "common", "the same over 1,024 QPs on one CQ", 1024),
+    workload<Sends<kWriteList>>("write-list", "common", "32 WRITEs, last signaled; per WR"),
+    workload<Sends<kSendList>>("send-list", "common", "32 signaled SENDs; per WR"),
+    workload<Sends<kReadList>>("read-list", "common", "16 READs, last signaled; per WR"),
+    workload<Receives>("recv-list", "common", "32 receives; per WR"),
+    workload<TargetIo>("target-io", "common", "NVMe-oF target I/O"),
+    workload<EmptyPolls>("empty-poll", "common", "empty poll"),
+    workload<EmptyPolls>("empty-poll-crowded", "scale", "empty poll, 10,000 QPs", 10'000),
+    Workload{"fmr", "fmr", "map 32 pages, register, SEND, invalidate", fast_registrations<1>,
+             nullptr, 1, true},
+    Workload{"fmr-scattered", "fmr", "the same from 32 separate ranges", fast_registrations<32>,
+             nullptr, 1, true},
+};
+
+}  // namespace
+
+std::span<const Workload> workloads() {
+  return kWorkloads;
+}
+
+}  // namespace mana::bench

@@ -7,7 +7,7 @@ readonly BUILD_PACKAGES=(
   libcli11-dev libfmt-dev libmnl-dev libpcap-dev libzydis-dev nlohmann-json3-dev zlib1g-dev
 )
 readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev librdmacm-dev)
-readonly DEMO_PACKAGES=(ibverbs-utils perftest)
-readonly APPLICATION_PACKAGES=("${DEMO_PACKAGES[@]}" iproute2 rdmacm-utils)
+readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
+readonly APPLICATION_PACKAGES=("${DEMO_PACKAGES[@]}" rdmacm-utils)
 readonly BENCH_PACKAGES=(valgrind)
 readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// The data path needs nothing from the allocator or the kernel.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstddef>
+
+#include "tests/scripted/resources.h"
+#include "tests/scripted/script.h"
+
+namespace mana::test {
+namespace {
+
+MANA_IN_BOTH_FORMATS(DataPath);
+
+// From here on, any system call but exit_group kills the process with SIGSYS.
+void forbid_system_calls() {
+  sock_filter filter[]{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+  const sock_fprog program{std::size(filter), filter};
+  check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? errno : 0, "prctl");
+  check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) ? errno : 0, "seccomp");
+}
+
+// Returns how many completions came.
+int run_traffic(Script& s, ibv_send_wr* sends, ibv_recv_wr* receive_wr, uint32_t rounds) {
+  ibv_send_wr* refused_send = nullptr;
+  ibv_recv_wr* refused_receive = nullptr;
+  ibv_qp_ex* builder = ibv_qp_to_qp_ex(s.qp);
+  int completions = 0;
+  for (uint32_t round = 0; round < rounds; ++round) {
+    ibv_req_notify_cq(s.cq, 0);
+    ibv_post_recv(s.qp, receive_wr, &refused_receive);
+    ibv_post_send(s.qp, sends, &refused_send);
+    ibv_wr_start(builder);
+    builder->wr_flags = IBV_SEND_SIGNALED;
+    ibv_wr_send(builder);
+    ibv_wr_set_sge(builder, 1, 0x1000, 8);
+    ibv_wr_complete(builder);
+    s.qp.deliver(32 * round);
+    s.qp.acknowledge(kFirstPsn + 4 * round + 3);
+    for (ibv_wc wc; ibv_poll_cq(s.cq, 1, &wc) == 1;) completions += wc.status == IBV_WC_SUCCESS;
+  }
+  return completions;
+}
+
+TEST_P(DataPath, V11_PostingArmingAndPollingNeitherAllocateNorEnterTheKernel) {
+  constexpr uint32_t kRounds = 2000;
+  Script s(unheard(GetParam()), {.inline_bytes = 64, .send_ops = kAllSendOps});
+  uint64_t text = 0;
+  std::vector<Send> sends{wr::read(1, packets(1)), wr::write(2, packets(1)),
+                          wr::send(3, {{reinterpret_cast<uint64_t>(&text), 8, 0}}).inlined()};
+  Recv request = receive(4);
+  const auto traffic_is_clean = [&] {
+    const ResourceWatch watch;
+    const uint64_t commands = s.rig.kernel().command_count();
+    forbid_system_calls();
+    return run_traffic(s, link(sends), link({&request, 1}), kRounds) == 5 * kRounds &&
+           watch.requests() == 0 && s.rig.kernel().command_count() == commands;
+  };
+  EXPECT_EXIT(syscall(SYS_exit_group, traffic_is_clean() ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace mana::test

@@ -47,6 +47,14 @@ std::string to_string(const ibv_wc& wc) {
   return text + "}";
 }
 
+std::string to_string(ibv_wr_opcode opcode) {
+  static constexpr std::array kNames{"WRITE",   "WRITE_WITH_IMM", "SEND",          "SEND_WITH_IMM",
+                                     "READ",    "CMP_AND_SWP",    "FETCH_AND_ADD", "LOCAL_INV",
+                                     "BIND_MW", "SEND_WITH_INV"};
+  return opcode < kNames.size() ? kNames[opcode]
+                                : fmt::format("opcode {}", static_cast<int>(opcode));
+}
+
 }  // namespace mana::test
 
 std::ostream& operator<<(std::ostream& out, const ibv_wc& wc) {

@@ -11,6 +11,7 @@ namespace mana::test {
 
 std::string errno_name(int error);
 std::string to_string(const ibv_wc& wc);
+std::string to_string(ibv_wr_opcode opcode);
 
 }  // namespace mana::test
 

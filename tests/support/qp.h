@@ -28,7 +28,7 @@ struct Path {
   uint8_t timeout = 14;
   uint8_t retry_count = 7;
   uint8_t rnr_retry = 7;
-  uint8_t min_rnr_timer = 1;
+  uint8_t min_rnr_timer = 10;  // 0.32 ms
   uint8_t max_reads = 16;
   unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   uint32_t qkey = 0x1111'2222;

@@ -17,12 +17,6 @@ auto* link_requests(std::span<Request> chain) {
   return next;
 }
 
-Send make_send(uint64_t id, ibv_wr_opcode opcode, Sges sges, Remote remote = {}) {
-  Send send{{.wr_id = id, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED}, std::move(sges)};
-  send.wr.wr.rdma = {remote.address, remote.rkey};
-  return send;
-}
-
 }  // namespace
 
 Send Send::signaled(bool wanted) const {
@@ -45,40 +39,64 @@ ibv_recv_wr* link(std::span<Recv> chain) {
   return link_requests(chain);
 }
 
+bool consumes_receive(ibv_wr_opcode opcode) {
+  return opcode == IBV_WR_RDMA_WRITE_WITH_IMM || completion_opcode(opcode) == IBV_WC_SEND;
+}
+
+ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+      return IBV_WC_RDMA_WRITE;
+    case IBV_WR_RDMA_READ:
+      return IBV_WC_RDMA_READ;
+    case IBV_WR_LOCAL_INV:
+      return IBV_WC_LOCAL_INV;
+    default:
+      return IBV_WC_SEND;
+  }
+}
+
 namespace wr {
 
+Send any(ibv_wr_opcode opcode, uint64_t id, Sges sges, Remote remote) {
+  Send request{{.wr_id = id, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED}, std::move(sges)};
+  request.wr.wr.rdma = {remote.address, remote.rkey};
+  return request;
+}
+
 Send send(uint64_t id, Sges sges) {
-  return make_send(id, IBV_WR_SEND, std::move(sges));
+  return any(IBV_WR_SEND, id, std::move(sges));
 }
 
 Send send_with_imm(uint64_t id, Sges sges, __be32 immediate) {
-  Send request = make_send(id, IBV_WR_SEND_WITH_IMM, std::move(sges));
+  Send request = any(IBV_WR_SEND_WITH_IMM, id, std::move(sges));
   request.wr.imm_data = immediate;
   return request;
 }
 
 Send send_with_inv(uint64_t id, Sges sges, uint32_t rkey) {
-  Send request = make_send(id, IBV_WR_SEND_WITH_INV, std::move(sges));
+  Send request = any(IBV_WR_SEND_WITH_INV, id, std::move(sges));
   request.wr.invalidate_rkey = rkey;
   return request;
 }
 
 Send write(uint64_t id, Sges sges, Remote target) {
-  return make_send(id, IBV_WR_RDMA_WRITE, std::move(sges), target);
+  return any(IBV_WR_RDMA_WRITE, id, std::move(sges), target);
 }
 
 Send write_with_imm(uint64_t id, Sges sges, Remote target, __be32 immediate) {
-  Send request = make_send(id, IBV_WR_RDMA_WRITE_WITH_IMM, std::move(sges), target);
+  Send request = any(IBV_WR_RDMA_WRITE_WITH_IMM, id, std::move(sges), target);
   request.wr.imm_data = immediate;
   return request;
 }
 
 Send read(uint64_t id, Sges sges, Remote source) {
-  return make_send(id, IBV_WR_RDMA_READ, std::move(sges), source);
+  return any(IBV_WR_RDMA_READ, id, std::move(sges), source);
 }
 
 Send local_inv(uint64_t id, uint32_t rkey) {
-  Send request = make_send(id, IBV_WR_LOCAL_INV, {});
+  Send request = any(IBV_WR_LOCAL_INV, id, {});
   request.wr.invalidate_rkey = rkey;
   return request;
 }

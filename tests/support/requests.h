@@ -4,6 +4,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -35,8 +36,15 @@ struct Recv {
 ibv_send_wr* link(std::span<Send> chain);
 ibv_recv_wr* link(std::span<Recv> chain);
 
+inline constexpr std::array kDataOpcodes{IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
+                                         IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ};
+
+bool consumes_receive(ibv_wr_opcode opcode);
+ibv_wc_opcode completion_opcode(ibv_wr_opcode opcode);
+
 namespace wr {
 
+Send any(ibv_wr_opcode opcode, uint64_t id, Sges sges = {}, Remote remote = {});
 Send send(uint64_t id, Sges sges = {});
 Send send_with_imm(uint64_t id, Sges sges, __be32 immediate);
 Send send_with_inv(uint64_t id, Sges sges, uint32_t rkey);

@@ -16,6 +16,8 @@
 #include "tests/support/buffer.h"
 #include "tests/support/cq.h"
 #include "tests/support/device.h"
+#include "tests/support/domains.h"
+#include "tests/support/extended.h"
 #include "tests/support/handles.h"
 #include "tests/support/print.h"
 #include "tests/support/qp.h"

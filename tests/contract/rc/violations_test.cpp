@@ -212,6 +212,18 @@ TEST_F(Violations, V65_ATimeoutOfZeroWaitsForEver) {
   EXPECT_TRUE(is_empty(a.send_cq));
 }
 
+TEST_F(Violations, V79_AKeyThatCannotBeInvalidatedFailsTheReceive) {
+  for (const uint32_t key : {0x7654'3210U, b.buffer.remote().rkey}) {
+    reconnect();
+    b.qp.post(wr::recv(1));
+    expect_failure(wr::send_with_inv(1, {}, key), IBV_WC_REM_OP_ERR);
+    EXPECT_NE(b.recv_cq.wait().status, IBV_WC_SUCCESS);
+  }
+  reconnect();
+  a.qp.post(prepare(IBV_WR_RDMA_WRITE, 2, 8));
+  EXPECT_TRUE(yields(a.send_cq, succeeded(2))) << "an ordinary region keeps its key";
+}
+
 TEST_F(Violations, V91_QpFatalNamesTheQpWhichThenFlushes) {
   const Endpoint bystander(device, Role::kResponder);
   bystander.qp.connect_to(bystander.qp.address());

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// The device does not come back, so each of these tests needs a fabric of its own. The fixture's
+// destructors check that everything can be destroyed, given RDMAV_ALLOW_DISASSOC_DESTROY.
+#include <algorithm>
+
+#include "tests/contract/simulated/inject.h"
+#include "tests/support/fixture/pair.h"
+
+namespace mana::test {
+namespace {
+
+class Removal : public Pair {
+ protected:
+  Removal() : Pair({.notified = true}) { device.set_idle({}); }
+
+  void expect_fatal_event() const {
+    EXPECT_EQ(device.wait_event().event_type, IBV_EVENT_DEVICE_FATAL);
+  }
+};
+
+TEST_F(Removal, V93_ControlCallsGiveEioAndTheDataPathKeepsReturning) {
+  inject("remove-device");
+  a.qp.post(wr::write(1));
+  a.qp.post(wr::recv(2));
+  a.send_cq.arm();
+  EXPECT_TRUE(is_empty(a.send_cq));
+
+  ibv_port_attr port{};
+  EXPECT_EQ(ibv_query_port(device.context(), 1, &port), EIO);
+  EXPECT_EQ(refusal<ibv_dealloc_pd>(ibv_alloc_pd(device.context())), EIO);
+  EXPECT_EQ(refusal<ibv_dereg_mr>(ibv_reg_mr(a.pd.get(), a.buffer.data(), 64, 0)), EIO);
+  EXPECT_EQ(refusal<ibv_destroy_cq>(ibv_create_cq(device.context(), 1, nullptr, nullptr, 0)), EIO);
+  EXPECT_EQ(qp_refusal(init_attributes(a.pd.get(), a.send_cq, a.recv_cq, {})), EIO);
+  EXPECT_EQ(b.qp.try_modify(to_state(IBV_QPS_RESET)), EIO);
+  expect_fatal_event();
+}
+
+TEST_F(Removal, V94_UnderLoadAllThatIsOutstandingFlushesOnceTheEventIsRead) {
+  constexpr uint32_t kDepth = 500;
+  reconnect({.send_depth = kDepth + 1, .recv_depth = kDepth + 1});
+  const Buffer near(a.pd.get(), 8 << 20);
+  const Buffer far(b.pd.get(), near.size());
+  b.qp.post(repeat(wr::recv(0, {far.sge()}), kDepth));
+  a.qp.post(repeat(wr::send(0, {near.sge()}), kDepth));
+  ASSERT_TRUE(match(a.send_cq.wait(1), succeeded(0)));
+  ASSERT_TRUE(match(b.recv_cq.wait(1), succeeded(0)));
+
+  inject("remove-device");
+  expect_fatal_event();
+  a.qp.post(wr::send(kDepth));
+  b.qp.post(wr::recv(kDepth));
+  for (const Cq* cq : {&a.send_cq, &b.recv_cq}) {
+    const std::vector<ibv_wc> rest = cq->wait(kDepth);
+    const size_t done = std::ranges::count(rest, IBV_WC_SUCCESS, &ibv_wc::status);
+    EXPECT_TRUE(match(rest, succeeded(1, done) + flushed(done + 1, kDepth - done)));
+    EXPECT_EQ(rest.back().status, IBV_WC_WR_FLUSH_ERR);
+  }
+}
+
+}  // namespace
+}  // namespace mana::test

@@ -18,29 +18,43 @@ struct List {
   ibv_wr_opcode opcode;
   ibv_wr_opcode last_opcode = opcode;
   bool all_signaled = false;  // otherwise only the last is
+  uint32_t sges = 1;
+  uint32_t inline_bytes = 0;
 
   constexpr uint32_t completions() const { return all_signaled ? length : 1; }
 };
+
+inline constexpr List kOneWrite{1, IBV_WR_RDMA_WRITE};
 
 inline void expect(bool condition, const char* what) {
   if (!condition) [[unlikely]]
     fail(what);
 }
 
+template <List kList>
+std::array<ibv_sge, kList.sges> sges_of(const test::Buffer& buffer) {
+  std::array<ibv_sge, kList.sges> sges{};
+  for (uint32_t i = 0; i < kList.sges; ++i)
+    sges[i] =
+        buffer.sge(i * kCacheLineBytes, kList.inline_bytes ? kList.inline_bytes : kMessageBytes);
+  return sges;
+}
+
 struct ClassicInterface {
   template <List kList>
   class Sender {
    public:
-    explicit Sender(const test::Buffer& buffer) : sge_(buffer.sge(0, kMessageBytes)) {
+    explicit Sender(const test::Buffer& buffer) : sges_(sges_of<kList>(buffer)) {
+      constexpr unsigned kFlags = kList.inline_bytes ? unsigned{IBV_SEND_INLINE} : 0;
       const test::Remote remote = buffer.remote();
       for (uint32_t i = 0; i < kList.length; ++i) {
         const bool last = i + 1 == kList.length;
         requests_[i] = {.wr_id = i,
                         .next = last ? nullptr : &requests_[i] + 1,
-                        .sg_list = &sge_,
-                        .num_sge = 1,
+                        .sg_list = sges_.data(),
+                        .num_sge = kList.sges,
                         .opcode = last ? kList.last_opcode : kList.opcode,
-                        .send_flags = last || kList.all_signaled ? kSignaled : 0,
+                        .send_flags = kFlags | (last || kList.all_signaled ? kSignaled : 0),
                         .wr = {.rdma = {remote.address, remote.rkey}}};
       }
     }
@@ -51,7 +65,7 @@ struct ClassicInterface {
     }
 
    private:
-    ibv_sge sge_;
+    std::array<ibv_sge, kList.sges> sges_;
     std::array<ibv_send_wr, kList.length> requests_;
     ibv_send_wr* refused_ = nullptr;
   };
@@ -87,7 +101,7 @@ struct BuilderInterface {
   class Sender {
    public:
     explicit Sender(const test::Buffer& buffer)
-        : sge_(buffer.sge(0, kMessageBytes)), remote_(buffer.remote()) {}
+        : sges_(sges_of<kList>(buffer)), remote_(buffer.remote()) {}
 
     void post(const Lane& lane, uint64_t last_id) {
       ibv_qp_ex* qp = lane.qp_ex;
@@ -108,10 +122,16 @@ struct BuilderInterface {
       } else {
         ibv_wr_send(qp);
       }
-      ibv_wr_set_sge(qp, sge_.lkey, sge_.addr, sge_.length);
+      if constexpr (kList.inline_bytes != 0) {
+        ibv_wr_set_inline_data(qp, reinterpret_cast<void*>(sges_[0].addr), sges_[0].length);
+      } else if constexpr (kList.sges == 1) {
+        ibv_wr_set_sge(qp, sges_[0].lkey, sges_[0].addr, sges_[0].length);
+      } else {
+        ibv_wr_set_sge_list(qp, kList.sges, sges_.data());
+      }
     }
 
-    ibv_sge sge_;
+    std::array<ibv_sge, kList.sges> sges_;
     test::Remote remote_;
   };
 

@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Measures one workload on one provider. scripts/bench runs it and makes the tables.
+// Takes one measurement of one provider. scripts/bench runs it and makes the report.
 #include <fmt/core.h>
 #include <valgrind/callgrind.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cstdio>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
 
+#include "bench/many_qps.h"
+#include "bench/two_threads.h"
 #include "bench/workloads.h"
 
 namespace mana::bench {
@@ -18,93 +21,114 @@ namespace {
 
 constexpr char kUsage[] =
     "Usage: mana-bench list\n"
-    "       mana-bench WORKLOAD legacy|extended|thread-domain time|doorbells|instructions\n"
+    "       mana-bench time|doorbells|callgrind WORKLOAD legacy|extended|thread-domain\n"
+    "       mana-bench shared-lines\n"
+    "       mana-bench memory QUEUE_DEPTH\n"
+    "       mana-bench life QPS\n"
     "\n"
-    "Prints nanoseconds or doorbells per operation. `instructions` is for callgrind with\n"
-    "--instr-atstart=no, and prints the number of operations that it instrumented.\n"
-    "MANA_RIG_PROVIDER names the provider's file; the default is this build's.\n";
+    "Prints a name and a value for each figure. `callgrind` runs under that tool, with\n"
+    "--instr-atstart=no. MANA_RIG_PROVIDER names the provider; the default is this build's.\n";
 
-// Enough to go round every ring once before a measurement starts.
+// Enough to go round every ring of a QP, and the CQ, before a measurement starts.
 constexpr uint32_t kSliceOperations = 16 * kOperationStep;
 constexpr uint32_t kWarmUpOperations = 8 * kSliceOperations;
 
+void report(std::string_view name, double value) {
+  fmt::print("{}\t{:.4f}\n", name, value);
+}
+
 // Slices are short, so that most of them are never interrupted.
-double nanoseconds_per_operation(Stage& stage, Workload::Run run) {
+void report_time(Stage& stage, Workload::Run run, uint32_t slice_operations) {
   using Clock = std::chrono::steady_clock;
   run(stage, kWarmUpOperations);
   std::array<std::chrono::duration<double, std::nano>, 31> slices{};
   for (auto& slice : slices) {
     const auto start = Clock::now();
-    run(stage, kSliceOperations);
+    run(stage, slice_operations);
     slice = Clock::now() - start;
   }
   std::sort(slices.begin(), slices.end());
-  return slices[slices.size() / 2].count() / kSliceOperations;
+  report("ns", slices[slices.size() / 2].count() / slice_operations);
 }
 
-double doorbells_per_operation(Stage& stage, Workload::Run run) {
+void report_doorbells(Stage& stage, Workload::Run run) {
   stage.rig().take_doorbells();
   run(stage, kOperationStep);
-  return static_cast<double>(stage.rig().take_doorbells().size()) / kOperationStep;
+  report("doorbells", static_cast<double>(stage.rig().take_doorbells().size()) / kOperationStep);
 }
 
-double instrumented_operations(Stage& stage, Workload::Run run) {
+void instrument(Stage& stage, Workload::Run run) {
   run(stage, kOperationStep);
   CALLGRIND_START_INSTRUMENTATION;
   run(stage, kSliceOperations);
   CALLGRIND_STOP_INSTRUMENTATION;
-  return kSliceOperations;
+  report("operations", kSliceOperations);
 }
 
-struct Measure {
-  std::string_view name;
-  double (*take)(Stage&, Workload::Run);
-  test::Doorbells doorbells;
-};
-constexpr std::array kMeasures{
-    Measure{"time", nanoseconds_per_operation, test::Doorbells::kIgnored},
-    Measure{"doorbells", doorbells_per_operation, test::Doorbells::kRecorded},
-    Measure{"instructions", instrumented_operations, test::Doorbells::kIgnored}};
-
-struct NamedVariant {
-  std::string_view name;
-  Variant variant;
-};
-constexpr std::array kVariants{NamedVariant{"legacy", Variant::kLegacy},
-                               NamedVariant{"extended", Variant::kExtended},
-                               NamedVariant{"thread-domain", Variant::kThreadDomain}};
-
-template <class Table>
-const auto& find_by_name(const Table& table, std::string_view name, std::string_view kind) {
-  for (const auto& entry : table) {
-    if (entry.name == name) return entry;
+const Workload& workload_named(std::string_view name) {
+  for (const Workload& workload : workloads()) {
+    if (workload.name == name) return workload;
   }
-  throw std::invalid_argument(fmt::format("there is no {} named '{}'", kind, name));
+  throw std::invalid_argument(fmt::format("there is no workload named '{}'", name));
 }
 
-double measure(const Workload& workload, Variant variant, const Measure& measure) {
-  if (workload.fast_registration && variant != Variant::kExtended)
-    throw std::invalid_argument(fmt::format("{} exists only as `extended`", workload.name));
-  Stage stage({.variant = variant,
-               .doorbells = measure.doorbells,
-               .qps = workload.qps,
-               .fast_registration = workload.fast_registration});
-  const double result =
-      measure.take(stage, variant == Variant::kThreadDomain ? workload.builder : workload.classic);
+Variant variant_named(std::string_view name) {
+  if (name == "legacy") return Variant::kLegacy;
+  if (name == "extended") return Variant::kExtended;
+  if (name == "thread-domain") return Variant::kThreadDomain;
+  throw std::invalid_argument(fmt::format("there is no variant named '{}'", name));
+}
+
+uint32_t count_up_to(uint32_t most, std::string_view text) {
+  uint32_t count = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
+  if (end != text.end() || count < 1 || count > most)
+    throw std::invalid_argument(fmt::format("'{}' is not a number from 1 to {}", text, most));
+  return count;
+}
+
+void measure_workload(std::string_view measure, const Workload& workload, Variant variant) {
+  const bool threaded = workload.classic == post_and_poll_in_two_threads;
+  const Workload::Run run = variant == Variant::kThreadDomain ? workload.builder : workload.classic;
+  if (!run || (workload.shape.fast_registration && variant != Variant::kExtended) ||
+      (threaded && measure != "time"))
+    throw std::invalid_argument(fmt::format("{} cannot be measured like that", workload.name));
+
+  Stage stage(variant, workload.shape,
+              measure == "doorbells" ? test::Doorbells::kRecorded : test::Doorbells::kIgnored);
+  if (measure == "time") {
+    // A longer slice hides the start of its thread.
+    report_time(stage, run, threaded ? kWarmUpOperations : kSliceOperations);
+  } else if (measure == "doorbells") {
+    report_doorbells(stage, run);
+  } else {
+    instrument(stage, run);
+  }
   stage.check_rings();
-  return result;
 }
 
-void dispatch(const std::vector<std::string_view>& arguments) {
-  if (arguments.size() == 1 && arguments[0] == "list") {
+void dispatch(std::string_view command, const std::vector<std::string_view>& operands) {
+  if (command == "list" && operands.empty()) {
     for (const Workload& workload : workloads())
       fmt::print("{}\t{}\t{}\n", workload.name, workload.group, workload.description);
-    return;
+  } else if ((command == "time" || command == "doorbells" || command == "callgrind") &&
+             operands.size() == 2) {
+    measure_workload(command, workload_named(operands[0]), variant_named(operands[1]));
+  } else if (command == "shared-lines" && operands.empty()) {
+    Stage stage(Variant::kLegacy, {});
+    report("shared_lines", lines_written_by_both_sides(stage));
+  } else if (command == "memory" && operands.size() == 1) {
+    const QpMemory memory = memory_per_qp(count_up_to(2048, operands[0]));
+    report("bytes", memory.bytes);
+    report("read_ring_bytes", memory.read_ring_bytes);
+  } else if (command == "life" && operands.size() == 1) {
+    const LifeMilliseconds life = life_of_qps(count_up_to(10'000, operands[0]));
+    report("create_ms", life.create);
+    report("flush_ms", life.flush);
+    report("destroy_ms", life.destroy);
+  } else {
+    throw std::invalid_argument("unknown command, or wrong number of arguments");
   }
-  if (arguments.size() != 3) throw std::invalid_argument("wrong number of arguments");
-  fmt::print("{:.3f}\n", measure(find_by_name(workloads(), arguments[0], "workload"),
-                                 find_by_name(kVariants, arguments[1], "variant").variant,
-                                 find_by_name(kMeasures, arguments[2], "measure")));
 }
 
 }  // namespace
@@ -112,7 +136,8 @@ void dispatch(const std::vector<std::string_view>& arguments) {
 
 int main(int argc, char** argv) {
   try {
-    mana::bench::dispatch({argv + 1, argv + argc});
+    if (argc < 2) throw std::invalid_argument("no command");
+    mana::bench::dispatch(argv[1], {argv + 2, argv + argc});
     return 0;
   } catch (const std::invalid_argument& error) {
     std::fprintf(stderr, "mana-bench: %s\n%s", error.what(), mana::bench::kUsage);

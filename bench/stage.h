@@ -15,6 +15,7 @@ namespace mana::bench {
 
 inline constexpr uint32_t kMessageBytes = 8;
 inline constexpr uint32_t kBufferPages = 64;
+inline constexpr size_t kCacheLineBytes = 64;
 inline constexpr uint32_t kRecvWqeBytes = gdma::wqe_bytes(gdma::kSmallOobEnd, 1);
 
 enum class Variant {
@@ -23,14 +24,16 @@ enum class Variant {
   kThreadDomain,  // ibv_wr_* and ibv_cq_ex in a thread domain, in the legacy format
 };
 
-struct StageOptions {
-  Variant variant = Variant::kLegacy;
-  test::Doorbells doorbells = test::Doorbells::kIgnored;
+struct Shape {
   uint32_t qps = 1;
+  uint32_t queue_depth = 128;
+  uint32_t cq_depth = 4096;
+  uint32_t send_sges = 1;
+  uint32_t inline_bytes = 0;
   bool fast_registration = false;
 };
 
-// One QP and the adapter's progress on it. Every request is one packet and one SGE.
+// One QP and the adapter's progress on it. Every request is one packet.
 struct Lane {
   ibv_qp* qp;
   ibv_qp_ex* qp_ex;
@@ -44,13 +47,18 @@ struct Lane {
 
 class Stage {
  public:
-  explicit Stage(const StageOptions& options);
+  Stage(Variant variant, const Shape& shape, test::Doorbells doorbells = test::Doorbells::kIgnored);
+
+  void add_lane();
+  void remove_lanes();
 
   test::Rig& rig() { return rig_; }
+  const Shape& shape() const { return shape_; }
   ibv_pd* pd() const { return pd_.get(); }
   ibv_cq* cq() const { return cq_; }
   const test::Buffer& buffer() const { return buffer_; }
   std::vector<Lane>& lanes() { return lanes_; }
+  const test::QpRings& first_rings() const { return rings_.front(); }
 
   void acknowledge(Lane& lane, uint32_t requests) {
     constexpr gdma::Cqe kProgress = test::cqe::psn_progress({}, 0);
@@ -77,15 +85,17 @@ class Stage {
   void check_rings() const;
 
  private:
-  void add_lane(Variant variant);
+  uint32_t send_wqe_bytes() const;
 
+  Variant variant_;
+  Shape shape_;
   test::Rig rig_;
   test::Device device_;
   test::Pd pd_;
   std::unique_ptr<ibv_td, int (*)(ibv_td*)> thread_domain_;
   test::Pd parent_domain_;
   test::Cq cq_;
-  test::CqRing cq_ring_;
+  alignas(kCacheLineBytes) test::CqRing cq_ring_;
   test::Buffer buffer_;
   std::deque<test::Qp> qps_;
   std::vector<test::QpRings> rings_;

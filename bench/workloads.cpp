@@ -5,6 +5,7 @@
 
 #include "bench/interfaces.h"
 #include "bench/manadv_calls.h"
+#include "bench/two_threads.h"
 
 namespace mana::bench {
 namespace {
@@ -23,8 +24,6 @@ struct Sends {
     }
   }
 };
-
-constexpr List kOneWrite{1, IBV_WR_RDMA_WRITE};
 
 struct SpreadWrites {
   template <class Interface>
@@ -124,33 +123,51 @@ void fast_registrations(Stage& stage, uint32_t operations) {
 
 template <class Pattern>
 constexpr Workload workload(std::string_view name, std::string_view group,
-                            std::string_view description, uint32_t qps = 1) {
+                            std::string_view description, const Shape& shape = {}) {
   return {name,
           group,
           description,
           Pattern::template run<ClassicInterface>,
           Pattern::template run<BuilderInterface>,
-          qps};
+          shape};
 }
 
 constexpr List kWriteList{32, IBV_WR_RDMA_WRITE};
 constexpr List kSendList{.length = 32, .opcode = IBV_WR_SEND, .all_signaled = true};
 constexpr List kReadList{16, IBV_WR_RDMA_READ};
+constexpr List kGatheredWrite{.length = 1, .opcode = IBV_WR_RDMA_WRITE, .sges = 4};
+constexpr List kInlineWrite{.length = 1, .opcode = IBV_WR_RDMA_WRITE, .inline_bytes = 64};
 
 constexpr std::array kWorkloads{
-    workload<Sends<kOneWrite>>("write", "common", "post one signaled WRITE, poll it"),
-    workload<SpreadWrites>("write-spread", "common", "the same over 1,024 QPs on one CQ", 1024),
-    workload<Sends<kWriteList>>("write-list", "common", "32 WRITEs, last signaled; per WR"),
-    workload<Sends<kSendList>>("send-list", "common", "32 signaled SENDs; per WR"),
-    workload<Sends<kReadList>>("read-list", "common", "16 READs, last signaled; per WR"),
-    workload<Receives>("recv-list", "common", "32 receives; per WR"),
-    workload<TargetIo>("target-io", "common", "NVMe-oF target I/O"),
-    workload<EmptyPolls>("empty-poll", "common", "empty poll"),
-    workload<EmptyPolls>("empty-poll-crowded", "scale", "empty poll, 10,000 QPs", 10'000),
-    Workload{"fmr", "fmr", "map 32 pages, register, SEND, invalidate", fast_registrations<1>,
-             nullptr, 1, true},
-    Workload{"fmr-scattered", "fmr", "the same from 32 separate ranges", fast_registrations<32>,
-             nullptr, 1, true},
+    workload<Sends<kOneWrite>>("write", "main", "post one signaled WRITE, poll it"),
+    workload<SpreadWrites>("write-spread", "main", "the same over 1,024 QPs on one CQ",
+                           {.qps = 1024}),
+    workload<Sends<kWriteList>>("write-list", "main", "32 WRITEs, last signaled; per WR"),
+    workload<Sends<kSendList>>("send-list", "main", "32 signaled SENDs; per WR"),
+    workload<Sends<kReadList>>("read-list", "main", "16 READs, last signaled; per WR"),
+    workload<Receives>("recv-list", "main", "32 receives; per WR"),
+    workload<TargetIo>("target-io", "main", "NVMe-oF target I/O"),
+    workload<EmptyPolls>("empty-poll", "main", "empty poll"),
+    workload<Sends<kGatheredWrite>>("write-4-sges", "further", "one WRITE of 4 SGEs, polled",
+                                    {.send_sges = 4}),
+    workload<EmptyPolls>("empty-poll-crowded", "further", "empty poll, 10,000 QPs on the CQ",
+                         {.qps = 10'000, .queue_depth = 16}),
+    Workload{"two-threads", "threads", "one thread posts WRITEs, another polls",
+             post_and_poll_in_two_threads, nullptr},
+    workload<Sends<kInlineWrite>>("write-inline", "ours", "one WRITE of 64 inline bytes, polled",
+                                  {.inline_bytes = 64}),
+    Workload{"fmr",
+             "fmr",
+             "map 32 pages, register, SEND, invalidate",
+             fast_registrations<1>,
+             nullptr,
+             {.fast_registration = true}},
+    Workload{"fmr-scattered",
+             "fmr",
+             "the same from 32 separate ranges",
+             fast_registrations<32>,
+             nullptr,
+             {.fast_registration = true}},
 };
 
 }  // namespace

@@ -17,12 +17,11 @@ struct Workload {
   using Run = void (*)(Stage& stage, uint32_t operations);
 
   std::string_view name;
-  std::string_view group;  // the table of scripts/bench that shows it
+  std::string_view group;  // tells scripts/bench what to measure and where to show it
   std::string_view description;
   Run classic;
   Run builder;  // null if the workload has no such form
-  uint32_t qps = 1;
-  bool fast_registration = false;
+  Shape shape = {};
 };
 
 std::span<const Workload> workloads();

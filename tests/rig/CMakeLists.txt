@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-if(NOT TARGET mana)
-  return()
-endif()
 add_library(test_rig STATIC descriptors.cpp interpose.cpp machine.cpp queues.cpp rig.cpp)
 target_link_libraries(test_rig
   PUBLIC test_support mana_sim_kernel mana_sim_adapter
   PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
-target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="$<TARGET_SONAME_FILE:mana>")
-add_dependencies(test_rig mana)
+if(TARGET mana)
+  target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="$<TARGET_SONAME_FILE:mana>")
+  add_dependencies(test_rig mana)
+else()
+  target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="libmana.so.1")
+endif()
 
 # No code of a test names the calls in interpose.cpp, so they must be asked for and exported.
 target_link_options(test_rig INTERFACE LINKER:--undefined=__xstat LINKER:--export-dynamic)

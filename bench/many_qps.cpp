@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "bench/many_qps.h"
+
+#include <malloc.h>
+
+#include <chrono>
+
+#include "bench/interfaces.h"
+#include "tests/rig/interpose.h"
+
+namespace mana::bench {
+namespace {
+
+class MemoryMeter final : test::MappingWatcher {
+ public:
+  MemoryMeter() { test::set_mapping_watcher(this); }
+  ~MemoryMeter() { test::set_mapping_watcher(nullptr); }
+
+  size_t growth_bytes() const { return heap_bytes() - first_heap_bytes_ + mapped_bytes_; }
+
+ private:
+  static size_t heap_bytes() {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+  }
+  static size_t in_whole_pages(size_t size_bytes) {
+    return (size_bytes + test::kPageBytes - 1) / test::kPageBytes * test::kPageBytes;
+  }
+
+  bool may_map(const void* /*caller*/) override { return true; }
+  void mapped(const void* /*caller*/, void* /*start*/, size_t size_bytes) override {
+    mapped_bytes_ += in_whole_pages(size_bytes);
+  }
+  void unmapped(void* /*start*/, size_t size_bytes) override {
+    mapped_bytes_ -= in_whole_pages(size_bytes);
+  }
+
+  size_t first_heap_bytes_ = heap_bytes();
+  size_t mapped_bytes_ = 0;
+};
+
+template <class Work>
+double milliseconds_of(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void create_with_work(Stage& stage, uint32_t count) {
+  ClassicInterface::Sender<kOneWrite> sender(stage.buffer());
+  Receiver<1> receiver(stage.buffer());
+  for (uint32_t id = 0; id < count; ++id) {
+    stage.add_lane();
+    sender.post(stage.lanes().back(), id);
+    receiver.post(stage.lanes().back(), id);
+  }
+}
+
+void flush_all(Stage& stage) {
+  test::Transition to_error = test::to_state(IBV_QPS_ERR);
+  for (const Lane& lane : stage.lanes())
+    test::check(ibv_modify_qp(lane.qp, &to_error.attr, to_error.mask), "ibv_modify_qp");
+
+  std::array<ibv_wc, kLongestList> completions{};
+  size_t flushed = 0;
+  for (int count; (count = ibv_poll_cq(stage.cq(), kLongestList, completions.data())) > 0;) {
+    for (int i = 0; i < count; ++i) flushed += completions[i].status == IBV_WC_WR_FLUSH_ERR;
+  }
+  expect(flushed == 2 * stage.lanes().size(), "not every request was flushed");
+}
+
+}  // namespace
+
+// Of many, so that tables and pools are shared out.
+QpMemory memory_per_qp(uint32_t queue_depth) {
+  constexpr uint32_t kQps = 256;
+  Stage stage(Variant::kLegacy,
+              {.qps = 0, .queue_depth = queue_depth, .cq_depth = 2 * kQps * queue_depth});
+  const MemoryMeter meter;
+  for (uint32_t i = 0; i < kQps; ++i) stage.add_lane();
+  return {static_cast<double>(meter.growth_bytes()) / kQps,
+          static_cast<double>(stage.first_rings().read.size_bytes)};
+}
+
+LifeMilliseconds life_of_qps(uint32_t count) {
+  Stage stage(Variant::kLegacy, {.qps = 0, .queue_depth = 4, .cq_depth = 8 * count});
+  return {milliseconds_of([&] { create_with_work(stage, count); }),
+          milliseconds_of([&] { flush_all(stage); }),
+          milliseconds_of([&] { stage.remove_lanes(); })};
+}
+
+}  // namespace mana::bench

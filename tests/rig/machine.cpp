@@ -175,7 +175,12 @@ void* Machine::map_doorbell_page(sim::FileId file, uint64_t offset, size_t size_
     errno = ENOMEM;
     return MAP_FAILED;
   }
-  return page;
+  return newest_doorbell_page_ = page;
+}
+
+void Machine::mute_doorbells(bool muted) {
+  if (mprotect(newest_doorbell_page_, sim::kDoorbellPageBytes, muted ? PROT_WRITE : PROT_NONE))
+    check(errno, "mprotect");
 }
 
 void Machine::forget(int descriptor) {

@@ -35,6 +35,7 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   sim::VirtualClock& clock() { return clock_; }
   Records& records() { return records_; }
   void observe_doorbells(DoorbellObserver observer) { observer_ = std::move(observer); }
+  void mute_doorbells(bool muted);
   void settle();
   bool advance();
 
@@ -86,6 +87,7 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   std::optional<sim::FileId> file_of(int descriptor) override;
 
   Doorbells doorbell_mode_;
+  void* newest_doorbell_page_ = nullptr;
   DoorbellObserver observer_;
   std::vector<Stored> undelivered_;
   Records records_;

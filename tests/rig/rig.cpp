@@ -88,6 +88,10 @@ std::vector<Doorbell> Rig::take_doorbells() {
   return std::exchange(machine_->records().doorbells, {});
 }
 
+void Rig::mute_doorbells(bool muted) {
+  machine_->mute_doorbells(muted);
+}
+
 void Rig::observe_doorbells(DoorbellObserver observer) {
   machine_->observe_doorbells(std::move(observer));
 }

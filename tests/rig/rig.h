@@ -79,6 +79,8 @@ class Rig {
 
   // The stores since the last call, in order, with Doorbells::kRecorded.
   std::vector<Doorbell> take_doorbells();
+  // While muted, the newest context's page is plain memory: stores are far quicker, and are lost.
+  void mute_doorbells(bool muted);
   // Runs at the very moment of each trapped store, while the provider waits.
   void observe_doorbells(DoorbellObserver observer);
 

@@ -1,57 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Literal bytes for the formats that only Linux's own QPs have used so far, taken from the kernel's
 // structure layouts. They share no definition with the provider or the adapter model.
-#include <endian.h>
-#include <fmt/core.h>
 #include <infiniband/manadv.h>
 
-#include <cstring>
-#include <string_view>
+#include <algorithm>
 
-#include "tests/scripted/script.h"
+#include "tests/scripted/literal.h"
 
 namespace mana::test {
 namespace {
-
-constexpr ibv_sge kSgeA{0x7f00'0000'1000, 2500, 0x1100};
-constexpr ibv_sge kSgeB{0x7f00'0000'2000, 16, 0x1100};
-constexpr Remote kRemote{0x1122'3344'5566'7788, 0x2200};
-
-using Bells = std::vector<Doorbell>;
-
-// In memory order, four bytes to a group.
-std::string hex(const void* start, size_t size_bytes) {
-  std::string text;
-  for (size_t i = 0; i < size_bytes; ++i)
-    text +=
-        fmt::format("{}{:02x}", i && i % 4 == 0 ? " " : "", static_cast<const uint8_t*>(start)[i]);
-  return text;
-}
-
-std::string hex(const WorkRing& ring, uint32_t start, uint32_t size_bytes) {
-  return hex(ring.base + start, size_bytes);
-}
 
 const uint8_t* address_at(const WorkRing& ring, uint32_t position) {
   return reinterpret_cast<const uint8_t*>(
       gdma::word_pair(ring.word(position), ring.word(position + 4)));
 }
 
-// Words as they lie in memory; the ring adds the owner bits, 0x20 in the last byte.
-void push_literal(CqRing& ring, uint32_t first, uint32_t second, uint32_t third, uint32_t last) {
-  ring.push({.header = be32toh(first),
-             .detail = be32toh(second),
-             .serial = be32toh(third),
-             .trailer = be32toh(last & ~0x20u)});
-}
-
 RigOptions example_machine() {
   RigOptions options = played(sim::Profile::kProposed);
   options.adapter = default_adapter(options.profile);
-  options.adapter->numbering = {.first_send_queue = 0x104,
-                                .first_recv_queue = 0x208,
-                                .first_key_index = 0x33,
-                                .first_dma_address = 0x8000'1000};
+  options.adapter->numbering.first_key_index = 0x33;
   return options;
 }
 
@@ -59,7 +26,7 @@ RigOptions example_machine() {
 class ExtendedExample : public testing::Test {
  protected:
   void post_write() {
-    s_.qp.post(wr::write_with_imm(1, {kSgeA, kSgeB}, kRemote, htobe32(0xa1b2'c3d4)).unsignaled());
+    s_.qp.post(wr::write_with_imm(1, {kSgeA, kSgeB}, kRemote, kImmediate).unsignaled());
   }
 
   void post_registration_and_read() {
@@ -128,7 +95,7 @@ TEST_F(ExtendedExample, FencedInvalidationWhoseCqeRetiresEverything) {
             "00000000 06010000 00000000 00000000 01000000 00000000 00000000 00000000");
   EXPECT_EQ(s_.rig.take_doorbells(), (Bells{{0x000, 0x0000'0080'0000'0106}}));
 
-  push_literal(s_.cq.ring, 0x08000000, 0x05010000, 0x02000000, 0x06010021);
+  push_literal(s_.cq.ring, "08000000 05010000 02000000", "06010021");
   const std::vector<ibv_wc> wc = s_.cq.poll();
   ASSERT_EQ(describe(wc), "3 ok, 4 ok");
   EXPECT_EQ(wc[0].opcode, IBV_WC_RDMA_READ);
@@ -169,7 +136,7 @@ TEST(DatagramExample, SendWithItsAddressVector) {
                 "23c1 00000000 00000000 00000000 0100000a 4000a001 00000000");
   EXPECT_EQ(s.rig.take_doorbells(), (Bells{{0x000, 0x0000'0080'0000'0110}}));
 
-  push_literal(s.cq.ring, 0x01000000, 0x40000000, 0, 0x10010021);
+  push_literal(s.cq.ring, "01000000 40000000", "10010021");
   const std::vector<ibv_wc> wc = s.cq.poll();
   ASSERT_EQ(describe(wc), "1 ok");
   EXPECT_EQ(wc[0].opcode, IBV_WC_SEND);

@@ -10,4 +10,5 @@ readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev libr
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=("${DEMO_PACKAGES[@]}" rdmacm-utils)
 readonly BENCH_PACKAGES=(valgrind)
+readonly FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)

@@ -31,12 +31,13 @@ struct Limits {
   uint64_t device_memory_bytes = 16u << 20;
 };
 
-// Where numbering starts. Queue ids are multiples of four; a key is its index times 256.
+// Where numbering starts. Queue ids are multiples of four; a key is an index above a tag.
 struct Numbering {
   uint32_t first_send_queue = 0x104;
   uint32_t first_recv_queue = 0x208;
   uint32_t first_cq = 0x31;
   uint32_t first_key_index = 0x11;
+  uint8_t first_key_tag = 0;
   uint32_t first_pd = 0x10000;  // for PDs that did not ask for a 16-bit number
   uint64_t first_dma_address = 0x8000'1000;
   bool reuse_at_once = true;  // hand out the id freed last, rather than a fresh one

@@ -35,6 +35,23 @@ Words encode_receive(const std::vector<Segment>& sges) {
 
 }  // namespace
 
+Bytes PageTable::bytes() const {
+  std::vector<uint64_t> words = entries;
+  words.resize((words.size() + 7) / 8 * 8);
+  words.insert(words.end(), {uint64_t{rights << 16 | 2 << 24} << 32, 0, iova, length, 0, 0, 0, 0});
+  const auto* start = reinterpret_cast<const uint8_t*>(words.data());
+  return {start, start + 8 * words.size()};
+}
+
+Bytes address_vector(const sim::Gid& from, const sim::Gid& to) {
+  Bytes vector(48);
+  std::ranges::reverse_copy(to, vector.begin());
+  std::ranges::reverse_copy(from, vector.begin() + 24);
+  vector[40] = 9;
+  vector[43] = 0x80;
+  return vector;
+}
+
 std::ostream& operator<<(std::ostream& out, const Completion& c) {
   return out << std::hex << "{type " << c.type << (c.is_sq ? " sq " : " rq ") << c.queue << " code "
              << c.code << " detail " << c.detail << " serial " << c.serial << " operand "
@@ -45,7 +62,8 @@ Driver::Driver(Testbed& bed, const DriverOptions& options)
     : page(granted(bed.adapter.create_doorbell_page())),
       pd(granted(bed.adapter.create_pd({.allow_fmr = true}))),
       cq(granted(bed.adapter.create_cq({page, memory, kCqRing, options.cq_entries}))),
-      key(granted(bed.adapter.create_mr({pd, memory, kData, kDataBytes, kData, kAllRights}))),
+      key(granted(
+          bed.adapter.create_mr({pd, memory, kData, options.data_bytes, kData, kAllRights}))),
       bed_(bed),
       options_(options),
       cq_head_(options.cq_entries) {
@@ -56,7 +74,7 @@ Driver::Driver(Testbed& bed, const DriverOptions& options)
     memory->map(ring_address, size + 16);
   }
   memory->map(kCqRing, options.cq_entries * 64);
-  memory->map(kData, kDataBytes);
+  memory->map(kData, options.data_bytes);
   memory->map(kUnregistered, 1 << 16);
   set_rollback(0, 0);
   request = {.transport = options.transport,

@@ -13,7 +13,7 @@
 
 namespace mana::test {
 
-// Every driver has 1 MiB at kData, registered with all rights, and kUnregistered.
+// Every driver has memory at kData, registered with all rights, and kUnregistered.
 inline constexpr uint64_t kData = 0x7f00'0000'0000;
 inline constexpr uint32_t kDataBytes = 1 << 20;
 inline constexpr uint64_t kUnregistered = 0x7e00'0000'0000;
@@ -55,6 +55,19 @@ struct Work {
   std::function<void(Words&)> spoil_destination;
 };
 
+// The payload of a fast registration.
+struct PageTable {
+  std::vector<uint64_t> entries;
+  uint64_t iova = 0;
+  uint64_t length = 0;
+  uint32_t rights = 0xcf;
+
+  Bytes bytes() const;
+};
+
+// In the IPv6 form, with a hop limit of 9.
+Bytes address_vector(const sim::Gid& from, const sim::Gid& to);
+
 // The words of a CQE that drivers read.
 struct Completion {
   uint32_t type = 0;
@@ -78,6 +91,7 @@ struct DriverOptions {
   uint32_t mtu_bytes = 1024;
   uint32_t ring_bytes = 4096;
   uint32_t cq_entries = 64;
+  uint32_t data_bytes = kDataBytes;
   sim::QpChange attributes;  // applied on the way to RTS
 };
 

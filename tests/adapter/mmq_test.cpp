@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Fast registration, invalidation, and the fences between the two send queues.
-#include <cstring>
-
 #include "tests/adapter/checks.h"
 
 namespace mana::test {
@@ -9,13 +7,6 @@ namespace {
 
 constexpr uint64_t kIova = 0x5000'0f00;
 constexpr uint32_t kTableOffset = 0x80000;
-
-struct Table {
-  std::vector<uint64_t> entries;
-  uint64_t iova = kIova;
-  uint64_t length = 0x1200;
-  uint32_t rights = 0xcf;
-};
 
 // Side `a` has an FMR of four pages, and a table that maps its pages 7, 2 and 5.
 class Fmr : public Pair {
@@ -27,12 +18,7 @@ class Fmr : public Pair {
   }
 
   Work registration() {
-    std::vector<uint64_t> words = table.entries;
-    words.resize((words.size() + 7) / 8 * 8);
-    words.insert(words.end(), {uint64_t{table.rights << 16 | 2 << 24} << 32, 0, table.iova,
-                               table.length, 0, 0, 0, 0});
-    Bytes bytes(8 * words.size());
-    std::memcpy(bytes.data(), words.data(), bytes.size());
+    const Bytes bytes = table.bytes();
     a.memory->put(kData + kTableOffset, bytes);
     return {.opcode = kRegMr, .sges = {a.data(kTableOffset, bytes.size())}, .operand = key};
   }
@@ -48,7 +34,7 @@ class Fmr : public Pair {
 
   uint32_t pages_key = a.register_memory(kData, 0x8000, sim::kLocalWrite);
   uint32_t key = granted(bed.adapter.create_fmr(a.pd, 4)) + 0x42;
-  Table table;
+  PageTable table{.iova = kIova, .length = 0x1200};
 
  private:
   static sim::AdapterConfig config(sim::Duration mmq_delay) {
@@ -132,7 +118,7 @@ TEST(Mmq, AFenceOnARequestThatWasNeverRungIsAMistake) {
 }
 
 TEST(Mmq, EachBadRequestHasItsCode) {
-  const auto with_table = [](const std::function<void(Table&)>& change) {
+  const auto with_table = [](const std::function<void(PageTable&)>& change) {
     return [=](Fmr& f) {
       change(f.table);
       return f.registration();
@@ -150,18 +136,18 @@ TEST(Mmq, EachBadRequestHasItsCode) {
     return f.registration();
   };
   const std::pair<std::function<Work(Fmr&)>, uint32_t> cases[] = {
-      {with_table([](Table& t) { t.entries[1] = kData | 1; }), 0x220},
-      {with_table([](Table& t) { t.entries[1] += 0x1000; }), 0x220},
+      {with_table([](PageTable& t) { t.entries[1] = kData | 1; }), 0x220},
+      {with_table([](PageTable& t) { t.entries[1] += 0x1000; }), 0x220},
       {foreign_page, 0x220},
       {with_key([](Fmr&) { return 0x7700; }), 0x221},
       {[](Fmr& f) { return f.registered({.opcode = kLocalInv, .operand = f.key + 1}); }, 0x222},
       {with_key([](Fmr& f) { return granted(f.bed.adapter.create_fmr(f.b.pd, 4)); }), 0x223},
-      {with_table([](Table& t) { t.rights = 0xc9; }), 0x224},
-      {with_table([](Table& t) { t.rights = 0x0f; }), 0x224},
-      {with_table([](Table& t) { t.length = 0x4000; }), 0x225},
-      {with_table([](Table& t) { t.entries.resize(505); }), 0x225},
-      {with_table([](Table& t) { t.entries.resize(9); }), 0x226},
-      {with_table([](Table& t) { t.entries[1] = 0; }), 0x226},
+      {with_table([](PageTable& t) { t.rights = 0xc9; }), 0x224},
+      {with_table([](PageTable& t) { t.rights = 0x0f; }), 0x224},
+      {with_table([](PageTable& t) { t.length = 0x4000; }), 0x225},
+      {with_table([](PageTable& t) { t.entries.resize(505); }), 0x225},
+      {with_table([](PageTable& t) { t.entries.resize(9); }), 0x226},
+      {with_table([](PageTable& t) { t.entries[1] = 0; }), 0x226},
       {with_key([](Fmr& f) { return f.a.key; }), 0x227},
       {[](Fmr& f) { return f.registered(f.registration()); }, 0x227}};
   for (const auto& [prepare, code] : cases) {

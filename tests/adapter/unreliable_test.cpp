@@ -18,12 +18,7 @@ class Datagrams : public Pair {
   }
 
   void address(const sim::Gid& from, const sim::Gid& to) {
-    Bytes vector(48);
-    std::ranges::reverse_copy(to, vector.begin());
-    std::ranges::reverse_copy(from, vector.begin() + 24);
-    vector[40] = 9;
-    vector[43] = 0x80;
-    a.memory->put(kData + 0x8000, vector);
+    a.memory->put(kData + 0x8000, address_vector(from, to));
   }
   void send(uint32_t length, uint32_t qkey = kQkey, Opcode opcode = kUdSend) {
     a.post({.opcode = opcode,

@@ -81,7 +81,8 @@ Reply<uint32_t> Regions::add(Region region) {
 
   // A reused index gets the next tag, so that the old key stays dead.
   const uint32_t slot = *index - config_.numbering.first_key_index;
-  const uint32_t tag = slot < regions_.size() ? regions_[slot].key + 1 : 0;
+  const uint32_t tag =
+      slot < regions_.size() ? regions_[slot].key + 1 : config_.numbering.first_key_tag;
   if (slot == regions_.size()) regions_.emplace_back();
   region.key = region.created_key =
       gdma::memory_key::Index::put(*index) | gdma::memory_key::Tag::put(tag);

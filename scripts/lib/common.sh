@@ -31,6 +31,13 @@ usage_error() {
   exit 2
 }
 
+take_no_arguments() {
+  case ${1:-} in
+    -h | --help) usage && exit ;;
+    *) (($# == 0)) || usage_error "unknown argument '$1'" ;;
+  esac
+}
+
 # Runs a command and shows its output only if it fails.
 quietly() {
   local output status=0
@@ -108,6 +115,12 @@ build() {
     [[ ! -d $tree/$folder ]] || targets+=("$folder/all")
   done
   quietly ninja -C "$tree" -j "$JOBS" "${targets[@]}"
+}
+
+# run_tests TREE EXCLUDED_LABELS [CTEST_OPTION...]
+run_tests() {
+  ctest --test-dir "$BUILD_ROOT/$1" --parallel "$JOBS" --output-on-failure --no-tests=error \
+    --label-exclude "^($2)\$" "${@:3}"
 }
 
 # The optimised tree, which scripts/test, scripts/demo and scripts/bench share.

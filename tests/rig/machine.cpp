@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <stdexcept>
 
@@ -99,7 +100,12 @@ void Machine::on_store(uintptr_t page, uint32_t offset, sim::Store store) {
   } else {
     machine.undelivered_.push_back({static_cast<sim::PageId>(page), doorbell});
   }
-  if (machine.observer_) machine.observer_(doorbell);
+  if (!machine.observer_) return;
+  // The observer may ring too.
+  sigset_t faults{};
+  sigaddset(&faults, SIGSEGV);
+  sigprocmask(SIG_UNBLOCK, &faults, nullptr);
+  machine.observer_(doorbell);
 }
 
 void Machine::deliver_doorbells() {

@@ -113,7 +113,7 @@ class Script {
 std::string format_name(const testing::TestParamInfo<Format>& info);
 
 #define MANA_IN_BOTH_FORMATS(Suite)                                                      \
-  class Suite : public testing::TestWithParam<Format> {};                                \
+  using Suite = testing::TestWithParam<Format>;                                          \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Format::kLegacy, Format::kExtended), \
                            format_name)
 

@@ -18,4 +18,39 @@ endif()
 mana_test_program(contract_sim_test LIBRARIES test_fixture mana SOURCES
   fmr/drain_test.cpp fmr/fixture.cpp fmr/misuse_test.cpp fmr/ping_test.cpp fmr/registration_test.cpp
   simulated/dma_buf_test.cpp simulated/events_test.cpp simulated/features_test.cpp
-  simulated/inject.cpp simulated/removal_test.cpp)
+  simulated/inject.cpp simulated/loss_test.cpp simulated/removal_test.cpp)
+target_compile_definitions(contract_sim_test PRIVATE
+  MANA_SIM_PROGRAM="$<TARGET_FILE:mana-sim>"
+  MANA_FEATURES_PAGE="${PROJECT_SOURCE_DIR}/docs/features.md")
+
+foreach(profile oldest legacy extended proposed)
+  mana_suite(contract.${profile} PROGRAM contract_test PROFILE ${profile} FILTER *)
+  mana_suite(contract.simulated.${profile} PROGRAM contract_sim_test PROFILE ${profile}
+             FILTER -*.Full_*:Removal.*:Lossy.*:OwnNetwork.*)
+endforeach()
+
+mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended FILTER *
+           ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
+mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FILTER *
+           ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)
+
+foreach(profile legacy extended)
+  foreach(rule V93 V94)
+    mana_suite(contract.removal.${rule}.${profile} PROGRAM contract_sim_test PROFILE ${profile}
+               FILTER Removal.${rule}_* ENVIRONMENT RDMAV_ALLOW_DISASSOC_DESTROY=1)
+  endforeach()
+endforeach()
+
+mana_suite(contract.lossy PROGRAM contract_sim_test PROFILE proposed FILTER Lossy.*
+           OPTIONS --loss 5%)
+mana_suite(contract.own_network PROGRAM contract_sim_test PROFILE legacy FILTER OwnNetwork.*
+           LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/own_network)
+mana_suite(contract.fmr.unprivileged PROGRAM contract_sim_test PROFILE proposed
+           FILTER FmrAvailability.* OPTIONS --unprivileged ENVIRONMENT MANA_TEST_UNPRIVILEGED=1)
+mana_suite(contract.fmr.long PROGRAM contract_sim_test PROFILE proposed FILTER FmrPing.Full_*
+           LABELS full TIMEOUT 1800)
+
+mana_test(contract.every_rule_has_a_test
+          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rules_have_tests ${PROJECT_SOURCE_DIR})
+mana_test(contract.example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_example
+          $<TARGET_FILE:mana-sim> $<TARGET_FILE:fast_register>)

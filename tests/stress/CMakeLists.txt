@@ -2,5 +2,24 @@
 include(../support/suite.cmake)
 
 mana_test_program(stress_test LIBRARIES test_fixture SOURCES
-  failures_test.cpp ledger.cpp many_qps_test.cpp nvme_target_test.cpp streams_test.cpp
-  wakeups_test.cpp wraps_test.cpp threads_test.cpp)
+  failures_test.cpp ledger.cpp limits_test.cpp many_qps_test.cpp nvme_target_test.cpp
+  streams_test.cpp threads_test.cpp wakeups_test.cpp wraps_test.cpp)
+
+if(NOT TARGET mana)
+  return()
+endif()
+
+foreach(profile legacy extended)
+  mana_suite(stress.${profile} PROGRAM stress_test PROFILE ${profile}
+             FILTER -Threads.*:ManyQps.*:*.Memlock_*:*.Full_*)
+  mana_suite(stress.threads.${profile} PROGRAM stress_test PROFILE ${profile} FILTER Threads.*
+             LABELS threads)
+  mana_suite(stress.lossy.${profile} PROGRAM stress_test PROFILE ${profile}
+             FILTER Streams.BothDirections* OPTIONS --loss 2% --reorder 2%)
+  mana_suite(stress.long.${profile} PROGRAM stress_test PROFILE ${profile} FILTER *.Full_*
+             LABELS full TIMEOUT 1800)
+endforeach()
+
+mana_suite(stress.many_qps PROGRAM stress_test PROFILE legacy FILTER ManyQps.*-*.Full_*)
+mana_suite(stress.memlock PROGRAM stress_test PROFILE legacy FILTER *.Memlock_*
+           OPTIONS --memlock 4M --unprivileged)

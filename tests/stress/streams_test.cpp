@@ -96,7 +96,7 @@ TEST_F(Streams, AQueueKeptFullLosesNothingToRefusalsAndAborts) {
 }
 
 TEST_F(Streams, BothDirectionsAtOnceAcrossThePsnWrap) {
-  reconnect(queues(64), {.psn = 0xff'ffff - random.below(2000)});
+  reconnect(queues(64), {.psn = 0xff'ffff - random.below(2000), .timeout = 11});
   Ledger there(a, b, random.next(), 3000);
   Ledger back(b, a, random.next(), 3000);
   device.wait_until(

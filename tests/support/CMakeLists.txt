@@ -3,7 +3,8 @@ find_package(fmt REQUIRED)
 
 # Verbs fixtures for every test folder. They know nothing of the simulator or of GoogleTest.
 add_library(test_support STATIC
-  buffer.cpp cq.cpp device.cpp extended.cpp handles.cpp print.cpp qp.cpp random.cpp requests.cpp)
+  buffer.cpp cq.cpp device.cpp extended.cpp handles.cpp print.cpp qp.cpp random.cpp requests.cpp
+  settings.cpp)
 target_link_libraries(test_support PUBLIC rdma::ibverbs PRIVATE fmt::fmt)
 
 # The GoogleTest fixture of the contract and stress suites.

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tests/support/settings.h"
+
 namespace mana::test {
 namespace {
 
@@ -18,10 +20,14 @@ Posted post_chain(ibv_qp* qp, std::span<Request> chain, Post post) {
   return {error, static_cast<size_t>(refused - chain.begin())};
 }
 
+uint8_t gid_index_of(const Path& path) {
+  return path.gid_index.value_or(numeric_setting("MANA_TEST_GID_INDEX", 0, UINT8_MAX));
+}
+
 }  // namespace
 
 ibv_ah_attr route_to(const ibv_gid& gid, const Path& path) {
-  return {.grh = {.dgid = gid, .sgid_index = path.gid_index, .hop_limit = 64},
+  return {.grh = {.dgid = gid, .sgid_index = gid_index_of(path), .hop_limit = 64},
           .is_global = 1,
           .port_num = path.port};
 }
@@ -95,7 +101,7 @@ Qp::Qp(const Device& device, ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq, const
 }
 
 Address Qp::address(const Path& path) const {
-  return {device_->gid(path.port, path.gid_index), number_};
+  return {device_->gid(path.port, gid_index_of(path)), number_};
 }
 
 ibv_qp_attr Qp::query() const {

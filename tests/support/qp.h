@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tests/support/device.h"
@@ -33,7 +34,7 @@ struct Path {
   unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   uint32_t qkey = 0x1111'2222;
   uint8_t port = 1;
-  uint8_t gid_index = 0;
+  std::optional<uint8_t> gid_index;  // MANA_TEST_GID_INDEX, or 0, unless given
 };
 
 // All that a peer needs in order to connect; may be sent to another process.

@@ -3,21 +3,12 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-#include <cstdlib>
-#include <stdexcept>
-#include <string_view>
+#include "tests/support/settings.h"
 
 namespace mana::test {
 
 uint64_t announced_seed() {
-  uint64_t seed = 1;
-  if (const char* setting = std::getenv("MANA_TEST_SEED")) {
-    const std::string_view text(setting);
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), seed);
-    if (error != std::errc{} || end != text.end())
-      throw std::runtime_error(fmt::format("MANA_TEST_SEED={} is not a decimal number", text));
-  }
+  const uint64_t seed = numeric_setting("MANA_TEST_SEED", 1, UINT64_MAX);
   fmt::print("MANA_TEST_SEED={}\n", seed);
   return seed;
 }

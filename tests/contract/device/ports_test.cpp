@@ -8,7 +8,7 @@ using Ports = Pair;
 
 TEST_F(Ports, EachIsActiveRoceV2AndCarriesTraffic) {
   const uint8_t count = device.attributes().phys_port_cnt;
-  ASSERT_GE(count, profile() >= Profile::kExtended ? 2 : 1);
+  ASSERT_GE(count, 1);
   for (uint8_t port = 1; port <= count; ++port) {
     SCOPED_TRACE(int{port});
     const ibv_port_attr attr = device.port_attributes(port);

@@ -87,6 +87,7 @@ TEST_F(Posting, V4_AReceiveChainStopsAtItsFirstBadRequest) {
 TEST_F(Posting, V5_ARefusedReadLeavesNoScatterListForTheNext) {
   reconnect({.send_depth = 1});
   b.buffer.fill(1);
+  EXPECT_EQ(a.qp.try_post(wr::read(1, too_many_sges(), b.buffer.remote())), EINVAL);
   stall(0);
   ASSERT_EQ(a.qp.try_post(wr::read(1, {a.buffer.sge(0, 3000)}, b.buffer.remote())), ENOMEM);
   release();
@@ -134,9 +135,13 @@ TEST_F(Posting, V7_RequestsAreNotModifiedAndNotUsedAfterTheCall) {
 }
 
 TEST_F(Posting, V8_AFullQueueIsEnomemForEveryOpcode) {
-  a.qp.post(repeat(wr::send(0), a.qp.granted().max_send_wr));
-  for (const ibv_wr_opcode opcode : kDataOpcodes)
-    EXPECT_EQ(a.qp.try_post(wr::any(opcode, 0)), ENOMEM) << to_string(opcode);
+  for (const ibv_wr_opcode opcode : kDataOpcodes) {
+    reconnect({.send_depth = 256});
+    stall(0);
+    const Send request = wr::any(opcode, 1, Sges(4, a.buffer.sge(0, 1)), b.buffer.remote());
+    EXPECT_EQ(a.qp.try_post(repeat(request, a.qp.granted().max_send_wr)).error, ENOMEM)
+        << to_string(opcode);
+  }
   a.qp.post(repeat(wr::recv(0), a.qp.granted().max_recv_wr));
   EXPECT_EQ(a.qp.try_post(wr::recv(0)), ENOMEM);
 }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <fmt/core.h>
+
+#include <array>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "tests/contract/simulated/inject.h"
 #include "tests/support/fixture/pair.h"
@@ -43,6 +47,24 @@ TEST_F(Events, V92_AShortOutageIsAnnouncedAndLosesNothing) {
   EXPECT_TRUE(b.buffer.holds(1));
 }
 
+TEST_F(Events, EachPortCountsItsOwnRetransmissions) {
+  SKIP_BEFORE(kExtended, "has one port");
+  const auto timeouts = [&](int port) {
+    std::ifstream file(fmt::format("{}/ports/{}/hw_counters/requester_timeout",
+                                   device.context()->device->ibdev_path, port));
+    int64_t count = -1;
+    file >> count;
+    return count;
+  };
+  const std::array before{timeouts(1), timeouts(2)};
+  reconnect({}, {.timeout = 10, .retry_count = 2, .port = 2});
+  b.qp.destroy();
+  a.qp.post(wr::write(1));
+  ASSERT_TRUE(yields(a.send_cq, failed(1, IBV_WC_RETRY_EXC_ERR)));
+  EXPECT_EQ(timeouts(1), before[0]);
+  EXPECT_EQ(timeouts(2), before[1] + 3);
+}
+
 TEST_F(Events, V92_AnOutageOfTheSecondPortFailsOnlyItsOwnQps) {
   SKIP_BEFORE(kExtended, "has one port");
   const Endpoint second(device, Role::kRequester);
@@ -57,7 +79,9 @@ TEST_F(Events, V92_AnOutageOfTheSecondPortFailsOnlyItsOwnQps) {
   switch_port(2, true);
 }
 
-TEST_F(Events, V92_ANewAddressIsAnnouncedAndCarriesTraffic) {
+using OwnNetwork = Pair;
+
+TEST_F(OwnNetwork, V92_ANewAddressIsAnnouncedAndCarriesTraffic) {
   if (!std::getenv("MANA_TEST_OWN_NETWORK"))
     GTEST_SKIP() << "it needs a network namespace of its own";
   run_program({"ip", "address", "add", "127.7.7.7/32", "dev", "lo"});

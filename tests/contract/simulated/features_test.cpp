@@ -4,6 +4,8 @@
 #include <infiniband/manadv.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -33,8 +35,8 @@ std::map<std::string, std::string> documented_answers() {
     if (!line.starts_with("| ")) continue;
     const std::vector<std::string> cells = cells_of(line);
     if (column) answers[cells.front()] = cells.at(column);
-    if (const auto heading = std::ranges::find(cells, profile_name()); heading != cells.end())
-      column = heading - cells.begin();
+    if (cells.front() == "Feature")
+      column = std::ranges::find(cells, profile_name()) - cells.begin();
   }
   return answers;
 }
@@ -66,6 +68,8 @@ class Features : public Pair {
     ibv_qp_init_attr init{};
     ibv_td_init_attr td{};
     ibv_parent_domain_init_attr parent{.pd = a.pd.get()};
+    ibv_qp_rate_limit_attr rate{.rate_limit = 1000};
+    ibv_ece ece{};
     const ScopedVariable format("MANA_WQE_FORMAT", "extended");
     return {
         {"RC QP", try_qp({})},
@@ -84,12 +88,17 @@ class Features : public Pair {
         {"ibv_create_srq", refusal<ibv_destroy_srq>(ibv_create_srq(a.pd.get(), &srq))},
         {"ibv_open_xrcd", refusal<ibv_close_xrcd>(ibv_open_xrcd(device.context(), &xrcd))},
         {"ibv_attach_mcast", ibv_attach_mcast(a.qp, &group, 0)},
+        {"ibv_modify_qp_rate_limit", ibv_modify_qp_rate_limit(a.qp, &rate)},
+        {"ibv_query_ece", ibv_query_ece(a.qp, &ece)},
     };
   }
 
   Results try_completions() const {
     ibv_modify_cq_attr moderation{.attr_mask = IBV_CQ_ATTR_MODERATE, .moderate = {8, 8}};
+    ibv_counters_init_attr counters{};
     return {
+        {"ibv_create_counters",
+         refusal<ibv_destroy_counters>(ibv_create_counters(device.context(), &counters))},
         {"ibv_create_cq_ex", try_cq(IBV_WC_STANDARD_FLAGS)},
         {"ibv_resize_cq", ibv_resize_cq(a.send_cq, 5000)},
         {"Solicited-only arming", ibv_req_notify_cq(a.recv_cq, 1)},
@@ -119,9 +128,54 @@ class Features : public Pair {
         {"ibv_bind_mw", ibv_bind_mw(a.qp, &window, &unbind)},
         {"ibv_advise_mr", ibv_advise_mr(a.pd.get(), IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1)},
         {"ibv_alloc_null_mr", refusal<ibv_dereg_mr>(ibv_alloc_null_mr(a.pd.get()))},
+        {"ibv_import_pd", ibv_import_pd(device.context(), a.pd->handle) ? 0 : errno},
         {"manadv_alloc_pd",
          refusal<ibv_dealloc_pd>(manadv_alloc_pd(device.context(), MANADV_PD_FLAGS_SHORT_PDN))},
         {"Fast registration", manadv_query_fmr(device.context(), nullptr)},
+    };
+  }
+
+  // In DPDK's order. The later objects need the earlier, so a refusal of those throws.
+  static Results try_ethernet() {
+    const Device ethernet(profile() == Profile::kOldest ? "mana_0" : "manae_0");
+    ibv_context* context = ethernet.context();
+    manadv_ctx_allocators allocators{[](size_t size, void*) {
+                                       return std::memset(std::aligned_alloc(kPageBytes, size), 0,
+                                                          size);
+                                     },
+                                     [](void* memory, void*) { std::free(memory); }};
+    check(manadv_set_context_attr(context, MANADV_CTX_ATTR_BUF_ALLOCATORS, &allocators), "manadv");
+    const Pd pd = make_pd(ethernet);
+    ibv_parent_domain_init_attr port_1{.pd = pd.get(),
+                                       .comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
+                                       .pd_context = reinterpret_cast<void*>(1)};
+    const Pd port(checked(ibv_alloc_parent_domain(context, &port_1), "ibv_alloc_parent_domain"));
+    const Cq sends(ethernet, 128);
+    const Cq receives(ethernet, 128);
+    const Qp raw(ethernet, port.get(), sends, sends, {128, 0, 1, 0, 0, false, IBV_QPT_RAW_PACKET});
+
+    ibv_wq_init_attr wq_attr{nullptr, IBV_WQT_RQ, 128, 1, port.get(), receives};
+    ibv_wq* queue = checked(ibv_create_wq(context, &wq_attr), "ibv_create_wq");
+    const Owned<ibv_wq, ibv_destroy_wq> wq(queue);
+    ibv_rwq_ind_table_init_attr table_attr{.ind_tbl = &queue};
+    const Owned<ibv_rwq_ind_table, ibv_destroy_rwq_ind_table> table(
+        checked(ibv_create_rwq_ind_table(context, &table_attr), "ibv_create_rwq_ind_table"));
+    std::array<uint8_t, 40> key{};
+    const ibv_qp_init_attr_ex rss{
+        .qp_type = IBV_QPT_RAW_PACKET,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
+        .pd = port.get(),
+        .rwq_ind_tbl = table.get(),
+        .rx_hash_conf = {IBV_RX_HASH_FUNC_TOEPLITZ, key.size(), key.data()}};
+    ibv_wq_attr ready{.attr_mask = IBV_WQ_ATTR_STATE, .wq_state = IBV_WQS_RDY};
+    ibv_flow_attr flow{.size = sizeof flow, .port = 1};
+    return {
+        {"Raw-packet QP", 0},
+        {"ibv_create_wq", 0},
+        {"ibv_create_rwq_ind_table", 0},
+        {"RSS QP", qp_refusal(rss)},
+        {"ibv_modify_wq", ibv_modify_wq(queue, &ready)},
+        {"ibv_create_flow", refusal<ibv_destroy_flow>(ibv_create_flow(raw, &flow))},
     };
   }
 
@@ -138,7 +192,7 @@ class Features : public Pair {
 
 TEST_F(Features, ThePageSaysWhatEachVerbDoes) {
   std::map<std::string, std::string> answers = documented_answers();
-  for (const Results& results : {try_queues(), try_completions(), try_memory()}) {
+  for (const Results& results : {try_queues(), try_completions(), try_memory(), try_ethernet()}) {
     for (const auto& [row, error] : results) {
       const std::string found = error == 0 ? "yes" : error == EOPNOTSUPP ? "no" : errno_name(error);
       EXPECT_EQ(answers[row], found) << row;

@@ -25,13 +25,13 @@ class Events : public Pair {
 
 TEST_F(Events, V91_AFatalQpFlushesOnceItsEventIsRead) {
   stall(1);
-  a.qp.post(wr::recv(2));
+  a.qp.post(repeat(wr::recv(2), 2));
   inject("qp-fatal", {"--qp", std::to_string(a.qp.number())});
   wait_for_fatal(a.qp);
   EXPECT_EQ(a.qp.state(), IBV_QPS_ERR);
   EXPECT_EQ(b.qp.state(), IBV_QPS_RTS);
   EXPECT_TRUE(yields(a.send_cq, flushed(1)));
-  EXPECT_TRUE(yields(a.recv_cq, flushed(2)));
+  EXPECT_TRUE(yields(a.recv_cq, failed(2, IBV_WC_FATAL_ERR) + flushed(3)));
 }
 
 TEST_F(Events, V92_AShortOutageIsAnnouncedAndLosesNothing) {

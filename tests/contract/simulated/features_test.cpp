@@ -208,7 +208,7 @@ TEST_F(Features, NothingIsAdvertisedThatDoesNotWork) {
   const ibv_device_attr& attr = extended.orig_attr;
   const bool has_fmr = manadv_query_fmr(device.context(), nullptr) == 0;
   EXPECT_EQ(attr.device_cap_flags,
-            IBV_DEVICE_RC_RNR_NAK_GEN | (has_fmr ? IBV_DEVICE_MEM_MGT_EXTENSIONS : 0U));
+            IBV_DEVICE_RC_RNR_NAK_GEN | (has_fmr ? unsigned{IBV_DEVICE_MEM_MGT_EXTENSIONS} : 0U));
   EXPECT_EQ(static_cast<unsigned>(extended.device_cap_flags_ex) & ~attr.device_cap_flags, 0U);
   EXPECT_EQ(attr.max_srq | attr.max_mcast_grp | attr.max_mw | attr.max_fmr | attr.atomic_cap, 0);
   EXPECT_EQ(extended.odp_caps.general_caps | extended.completion_timestamp_mask |

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// A work queue's ring, and the parts that all WQEs have in common.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+#include "gdma/wqe.h"
+#include "providers/mana/datapath/base/cpu.h"
+
+namespace mana {
+
+using SgeList = std::span<const ibv_sge>;
+
+template <class T>
+MANA_INLINE void store(std::byte* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+MANA_INLINE void store_slot(std::byte* to, uint64_t first, uint64_t second) {
+  store(to, first);
+  store(to + 8, second);
+}
+
+MANA_INLINE void store_sge(std::byte* to, const gdma::Sge& sge) {
+  store_slot(to, sge.address, gdma::word_pair(sge.key, sge.length));
+}
+
+// One rotation swaps length and key into the adapter's order.
+MANA_INLINE void store_sge(std::byte* to, const ibv_sge& sge) {
+  static_assert(offsetof(ibv_sge, length) == 8 && offsetof(ibv_sge, lkey) == 12);
+  uint64_t length_and_key;
+  std::memcpy(&length_and_key, reinterpret_cast<const std::byte*>(&sge) + 8, 8);
+  store_slot(to, sge.addr, std::rotl(length_and_key, 32));
+}
+
+// For a list of at most one.
+MANA_INLINE void store_only_sge(std::byte* to, SgeList sges) {
+  if (sges.empty()) {
+    store_sge(to, gdma::kDummySge);
+  } else {
+    store_sge(to, sges[0]);
+  }
+}
+
+// Positions are free-running byte counts. A WQE may continue at the ring's start after any of its
+// 32-byte units, so a pointer from at() is good up to the end of that unit only.
+class WorkRing {
+ public:
+  WorkRing() = default;
+  WorkRing(std::span<std::byte> memory, uint32_t id)
+      : base_(memory.data()), mask_(uint32_t(memory.size()) - 1), id_(id) {}
+
+  uint32_t id() const { return id_; }
+  uint32_t size_bytes() const { return mask_ + 1; }
+  MANA_INLINE std::byte* at(uint32_t position) const { return base_ + (position & mask_); }
+
+  // Fills the `bytes` of slots at `position` with the list and then with zeros.
+  MANA_INLINE void store_sges(uint32_t position, uint32_t bytes, SgeList sges) const {
+    const uint32_t end = position + bytes;
+    for (const ibv_sge& sge : sges) {
+      store_sge(at(position), sge);
+      position += gdma::kSgeBytes;
+    }
+    clear(position, end);
+  }
+
+  MANA_INLINE void clear(uint32_t position, uint32_t end) const {
+    for (; position != end; position += gdma::kSgeBytes) store_slot(at(position), 0, 0);
+  }
+
+  // Writes the WQE of a receive or of a READ's destination, and returns its size.
+  MANA_INLINE uint32_t store_scatter_wqe(uint32_t position, uint32_t header_flags, uint64_t oob,
+                                         SgeList sges) const {
+    using namespace gdma;
+    const auto count = uint32_t(sges.size());
+    const uint32_t bytes = wqe_bytes(kSmallOobEnd, count);
+    const uint32_t header = wqe_header::Sges::put(std::max(count, 1u)) |
+                            wqe_header::Oob::put(OobSize::kSmall) | header_flags;
+    std::byte* wqe = at(position);
+    store_slot(wqe, word_pair(0, header), oob);
+    if (count <= 1) {
+      store_only_sge(wqe + kSmallOobEnd, sges);
+    } else {
+      store_sges(position + kSmallOobEnd, bytes - kSmallOobEnd, sges);
+    }
+    return bytes;
+  }
+
+ private:
+  std::byte* base_ = nullptr;
+  uint32_t mask_ = 0;
+  uint32_t id_ = 0;
+};
+
+}  // namespace mana

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/datapath/poll/notifier.h"
+
+namespace mana {
+
+// Once any ring has fired, the application has its event and must arm again.
+bool Notifier::waiting() const {
+  for (const CqRing* ring = &first_ring_; ring; ring = ring->next_ring()) {
+    if (!ring->waiting()) return false;
+  }
+  return true;
+}
+
+void Notifier::arm() {
+  const Guard guard(lock_);
+  if (!(attention_.reasons() & Attention::kSoftwareWork)) {
+    for (CqRing* ring = &first_ring_; ring; ring = ring->next_ring()) ring->arm();
+    // A poller raises its backlog before it moves past the CQE, so a second look misses nothing.
+    if (!(attention_.reasons() & Attention::kSoftwareWork) || !waiting()) return;
+  }
+  first_ring_.fire();
+}
+
+void Notifier::alert(Tracker& tracker) {
+  const Guard guard(lock_);
+  alerts_.push_back(tracker);
+  attention_.raise(Attention::kAlerts);
+  if (waiting()) first_ring_.fire();
+}
+
+void Notifier::disarm(CqRing& ring) {
+  const Guard guard(lock_);
+  ring.disarm();
+}
+
+void Notifier::add_ring(CqRing& ring) {
+  const Guard guard(lock_);
+  if (waiting()) ring.arm();
+  first_ring_.append(ring);
+  attention_.raise(Attention::kMoreRings);
+}
+
+void Notifier::forget(Tracker& tracker) {
+  const Guard guard(lock_);
+  alerts_.remove(tracker);
+  if (alerts_.empty()) attention_.clear(Attention::kAlerts);
+}
+
+void Notifier::move_alerts_to(List<Tracker, Backlog>& backlog) {
+  const Guard guard(lock_);
+  while (Tracker* tracker = alerts_.pop_front()) {
+    tracker->allow_flush_if_stopped();
+    backlog.push_back(*tracker);
+    attention_.raise(Attention::kBacklog);
+  }
+  attention_.clear(Attention::kAlerts);
+}
+
+}  // namespace mana

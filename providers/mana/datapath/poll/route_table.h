@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Finds the tracker that a CQE belongs to. Each CQ has its own table under its own lock, so a CQE
+// can never reach another CQ's QP, or one that is being freed.
+#pragma once
+
+#include "providers/mana/datapath/base/heap.h"
+#include "providers/mana/datapath/shadow/tracker.h"
+
+namespace mana {
+
+// A chained hash table for one side of the CQ's QPs, with a chain for RQ ids and one for SQ ids.
+class RouteTable {
+ public:
+  using Bucket = std::array<Tracker*, 2>;  // by QueueName::is_sq()
+
+  RouteTable() = default;
+  RouteTable(const RouteTable&) = delete;
+
+  // Only a tracker that takes_directly() the CQEs of this RQ.
+  MANA_INLINE Tracker* find_direct(QueueName name) const {
+    Tracker* tracker = bucket_of(name)[0];
+    while (tracker && !tracker->takes_directly(name)) [[unlikely]] {
+      tracker = tracker->next_route_[0];
+    }
+    return tracker;
+  }
+  // By any of the QP's ids in the same space.
+  Tracker* find(QueueName name) const;
+
+  // How many buckets the table wants before it takes another tracker; 0 if it has enough.
+  uint32_t buckets_wanted() const { return count_ < bucket_count() / 2 ? 0 : bucket_count() * 2; }
+  // Takes the buckets and leaves the old ones in their place, to be freed outside the lock.
+  void grow(OwnedArray<Bucket>& buckets, uint32_t count);
+
+  void insert(Tracker& tracker);
+  void remove(Tracker& tracker);
+
+ private:
+  static constexpr uint32_t kInitialBits = 2;
+
+  uint32_t bucket_count() const { return 1u << (32 - shift_); }
+
+  // Fibonacci hashing spreads consecutive and strided ids alike.
+  MANA_INLINE Bucket& bucket_of(QueueName name) const {
+    return buckets_[((name.bits & ~gdma::kQueueRoleMask) * (0x9e37'79b9u >> 2)) >> shift_];
+  }
+  void link(Tracker& tracker, QueueName name);
+  void unlink(Tracker& tracker);
+
+  Bucket* buckets_ = initial_.data();
+  uint32_t shift_ = 32 - kInitialBits;
+  uint32_t count_ = 0;
+  std::array<Bucket, 1u << kInitialBits> initial_{};
+  OwnedArray<Bucket> grown_;
+};
+
+}  // namespace mana

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Posting receives.
+#pragma once
+
+#include <cerrno>
+
+#include "providers/mana/datapath/base/spin_lock.h"
+#include "providers/mana/datapath/base/work_ring.h"
+#include "providers/mana/datapath/poll/notifier.h"
+#include "providers/mana/datapath/post/gate.h"
+#include "providers/mana/datapath/shadow/recv_tracker.h"
+
+namespace mana {
+
+class alignas(cpu::kCacheLineBytes) RecvQueue {
+ public:
+  struct Config {
+    RecvTracker::Config tracker;
+    WorkRing ring;  // holds `depth` WQEs of `max_sges`
+    uint32_t depth;
+    uint32_t max_sges;
+    DoorbellPage doorbell;
+    Notifier& notifier;
+    bool shared;
+  };
+
+  explicit RecvQueue(const Config& config);
+
+  // As ibv_post_recv.
+  MANA_INLINE int post(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+    if (!wr) [[unlikely]] {
+      return 0;
+    }
+    lock_.lock();
+    wr = push_plain_run(wr);
+    if (wr) [[unlikely]] {
+      return finish_post(wr, bad_wr);
+    }
+    publish();
+    lock_.unlock();
+    return 0;
+  }
+
+  RecvTracker& tracker() { return tracker_; }
+
+  // The QP's state changes; see QueuePair.
+  void open();
+  void fail() { gate_.set(Gate::kFailed); }
+  void alert_if_busy();
+  void close();
+
+ private:
+  MANA_INLINE void push(uint32_t& index, uint32_t& head_bytes, uint64_t wr_id, SgeList sges) const {
+    RecvRecord& record = records_[index++];
+    record.wr_id = wr_id;
+    record.start_bytes = head_bytes;
+    head_bytes += ring_.store_scatter_wqe(head_bytes, 0, 0, sges);
+  }
+
+  // Takes receives of one SGE for as long as room for them is known, and returns the first other.
+  MANA_INLINE ibv_recv_wr* push_plain_run(ibv_recv_wr* wr) {
+    uint32_t index = index_;
+    uint32_t head_bytes = head_bytes_;
+    while (wr && index != index_limit_ && wr->num_sge == 1) {
+      push(index, head_bytes, wr->wr_id, SgeList(wr->sg_list, 1));
+      wr = wr->next;
+    }
+    index_ = index;
+    head_bytes_ = head_bytes;
+    return wr;
+  }
+
+  MANA_INLINE void publish() {
+    const uint32_t count = unpublished();
+    if (gate_.publish(posted_index_, index_)) [[likely]] {
+      doorbell_.ring(gdma::doorbell::kRecvQueue,
+                     gdma::doorbell::work_queue(ring_.id(), head_bytes_, count & count_mask_));
+    } else {
+      notifier_.alert(tracker_);
+    }
+  }
+
+  int finish_post(ibv_recv_wr* wr, ibv_recv_wr** bad_wr);
+  int push_any(const ibv_recv_wr& wr);
+  uint32_t unpublished() const { return index_ - posted_index_.load(std::memory_order_relaxed); }
+
+  SpinLock lock_;
+  Gate gate_;
+  uint8_t count_mask_;
+  uint32_t index_ = kFirstRecordIndex;
+  uint32_t index_limit_ = kFirstRecordIndex;  // up to here, records are free and a doorbell can count
+  uint32_t head_bytes_ = 0;
+  std::atomic<uint32_t> posted_index_{kFirstRecordIndex};
+  uint16_t max_sges_;
+  WorkRing ring_;
+  Records<RecvRecord> records_;
+  DoorbellPage doorbell_;
+
+  uint32_t depth_;
+  Notifier& notifier_;
+  RecvTracker tracker_;
+};
+
+}  // namespace mana

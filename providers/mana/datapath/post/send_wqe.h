@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// How requests are written as WQEs, in each format. Nothing here checks or keeps anything.
+#pragma once
+
+#include <endian.h>
+
+#include "gdma/serial.h"
+#include "providers/mana/datapath/base/work_ring.h"
+
+namespace mana {
+
+enum class Format : uint8_t {
+  kLegacyRc,    // WQEs of varying size, with the rollback area
+  kExtendedRc,  // WQEs of one size, with the MMQ
+  kUc,          // the legacy encodings
+  kUd,
+};
+
+// Verbs' flags and the WQE's are in the same order.
+inline constexpr uint32_t kWqeSendFlags = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED;
+constexpr uint32_t request_flags(uint32_t send_flags) { return send_flags << 5; }
+static_assert(request_flags(IBV_SEND_FENCE) == gdma::send_request::Fence::kMask &&
+              request_flags(IBV_SEND_SIGNALED) == gdma::send_request::Signaled::kMask &&
+              request_flags(IBV_SEND_SOLICITED) == gdma::send_request::Solicited::kMask);
+
+struct SendWqe {
+  gdma::WqeType type;
+  uint32_t request;  // type, flags and first PSN
+  gdma::Ssn ssn;
+  uint32_t length;
+  SgeList sges;  // none for READ, whose list goes to the requester RQ
+  // The extended format only.
+  uint32_t header_fences = 0;
+  uint32_t rsn = 0;
+  uint32_t next_fsn = 0;
+};
+
+namespace send_wqe {
+
+using gdma::WqeType;
+
+// Bytes 16 to 31. Immediates are numbers to the adapter, and keys are never swapped.
+MANA_INLINE void store_operands(std::byte* wqe, const SendWqe& request, const ibv_send_wr& wr) {
+  std::byte* to = wqe + gdma::send_oob::kOperand;
+  switch (request.type) {
+    case WqeType::kSend:
+      return store_slot(to, 0, 0);
+    case WqeType::kSendImm:
+      return store_slot(to, be32toh(wr.imm_data), 0);
+    case WqeType::kSendInv:
+      return store_slot(to, wr.invalidate_rkey, 0);
+    default:
+      store(to, std::rotl(wr.wr.rdma.remote_addr, 32));
+      store(wqe + gdma::send_oob::kRkey, wr.wr.rdma.rkey);
+      store(wqe + gdma::send_oob::kLength, request.length);
+  }
+}
+
+MANA_INLINE void store_head(std::byte* wqe, uint64_t header, uint32_t request, uint32_t ssn) {
+  store(wqe, header);
+  store(wqe + gdma::send_request::kOffset, request);
+  store(wqe + gdma::send_oob::kSsn, ssn);
+}
+
+// The first eight bytes, as far as they are the same for every request of a QP.
+constexpr uint64_t shared_header(Format format, uint32_t mtu_bytes, uint32_t fixed_bytes) {
+  using namespace gdma;
+  const uint32_t mtu = wqe_header::MtuBytes::put(mtu_bytes);
+  if (format != Format::kExtendedRc) return word_pair(0, mtu);
+  const uint32_t slots = (fixed_bytes - kLongOobEnd) / kSgeBytes;
+  return word_pair(wqe_prefix::PadSges::put(slots - 1) | wqe_prefix::Generation1::put(true),
+                   mtu | wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong));
+}
+
+// Each writer returns the WQE's size.
+MANA_INLINE uint32_t store_legacy(const WorkRing& ring, uint32_t position, uint64_t shared,
+                                  const SendWqe& request, const ibv_send_wr& wr) {
+  using namespace gdma;
+  const WqeType type = request.type;
+  const OobSize oob = type == WqeType::kWriteImm ? OobSize::kLong : OobSize::kLarge;
+  const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
+  const uint32_t bytes = wqe_bytes(oob_end(oob), used);
+  const uint32_t slots = (bytes - oob_end(oob)) / kSgeBytes;
+  const bool consumes_receive = type != WqeType::kWrite && type != WqeType::kRead;
+  const uint32_t header = wqe_header::Sges::put(slots) | wqe_header::Oob::put(oob) |
+                          wqe_header::CheckSn::put(consumes_receive);
+
+  std::byte* wqe = ring.at(position);
+  std::byte* second_unit = ring.at(position + kUnitBytes);
+  store_head(wqe, shared + word_pair(slots - used, header), request.request, request.ssn.raw());
+  store_operands(wqe, request, wr);
+  if (oob == OobSize::kLong) store_slot(second_unit, be32toh(wr.imm_data), 0);
+  if (used != 1) {
+    ring.store_sges(position + oob_end(oob), bytes - oob_end(oob), request.sges);
+  } else if (oob == OobSize::kLong) {
+    store_only_sge(second_unit + kSgeBytes, request.sges);
+  } else {
+    store_only_sge(second_unit, request.sges);
+    store_slot(second_unit + kSgeBytes, 0, 0);
+  }
+  return bytes;
+}
+
+// A fixed-size WQE never straddles the ring's end.
+MANA_INLINE uint32_t store_extended(const WorkRing& ring, uint32_t position, uint64_t shared,
+                                    uint32_t bytes, const SendWqe& request, const ibv_send_wr& wr) {
+  using namespace gdma;
+  const bool read = request.type == WqeType::kRead;
+  const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
+  const uint32_t header =
+      (read ? wqe_header::CheckRsn::kMask : wqe_header::CheckSn::kMask) | request.header_fences;
+  const uint32_t extension = read                                 ? request.rsn
+                             : request.type == WqeType::kWriteImm ? be32toh(wr.imm_data)
+                                                                  : 0;
+  std::byte* wqe = ring.at(position);
+  store_head(wqe, shared + word_pair(0, header) - (used - 1), request.request, request.ssn.raw());
+  store_operands(wqe, request, wr);
+  store_slot(wqe + send_oob::kExtension, word_pair(extension, request.next_fsn), 0);
+  if (used != 1) {
+    ring.store_sges(position + kLongOobEnd, bytes - kLongOobEnd, request.sges);
+  } else {
+    store_only_sge(wqe + kLongOobEnd, request.sges);
+    if (bytes != fixed_wqe_bytes(1)) ring.clear(position + fixed_wqe_bytes(1), position + bytes);
+  }
+  return bytes;
+}
+
+// The first SGE is the address vector, and the count is exact.
+inline uint32_t store_datagram(const WorkRing& ring, uint32_t position, uint64_t shared,
+                               const SendWqe& request, const ibv_send_wr& wr, uint32_t qkey,
+                               const ibv_sge& address) {
+  using namespace gdma;
+  const uint32_t count = uint32_t(request.sges.size()) + 1;
+  const uint32_t bytes = wqe_bytes(kLargeOobEnd, count);
+  const uint32_t header = wqe_header::Sges::put(count) | wqe_header::Oob::put(OobSize::kLarge) |
+                          wqe_header::OobInSgl::put(true);
+  const uint32_t immediate = request.type == WqeType::kUdSendImm ? be32toh(wr.imm_data) : 0;
+
+  std::byte* wqe = ring.at(position);
+  store_head(wqe, shared + word_pair(0, header), request.request, wr.wr.ud.remote_qpn & 0xff'ffff);
+  store_slot(wqe + send_oob::kOperand, word_pair(qkey, immediate), 0);
+  store_sge(ring.at(position + kLargeOobEnd), address);
+  const uint32_t payload = position + kLargeOobEnd + kSgeBytes;
+  ring.store_sges(payload, position + bytes - payload, request.sges);
+  return bytes;
+}
+
+}  // namespace send_wqe
+}  // namespace mana

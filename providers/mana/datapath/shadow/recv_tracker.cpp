@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/datapath/shadow/recv_tracker.h"
+
+#include "providers/mana/datapath/shadow/status.h"
+
+namespace mana {
+
+RecvTracker::RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index)
+    : Tracker(kRecv, config.qp_num, config.queues, config.on_failure),
+      posted_(&posted_index),
+      records_(config.records),
+      fmr_keys_(config.fmr_keys),
+      datagram_(config.datagram) {}
+
+void RecvTracker::reset() {
+  arrivals_ = 0;
+  close(posted_index());
+}
+
+bool RecvTracker::expects(gdma::CqeType type) const {
+  using enum gdma::CqeType;
+  return datagram_ ? type == kDatagram || type == kDatagramImm : type >= kSend && type <= kWriteImm;
+}
+
+bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
+  if (mode() != Mode::kRunning) return false;
+  const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
+  const uint32_t index = tail() + arrivals_;
+
+  if (type == gdma::CqeType::kError) {
+    const auto code = gdma::VendorError(gdma::cqe_header::VendorError::get(cqe.header));
+    if (index != posted_index() && code != gdma::VendorError::kRxNotEmptyOnDisable) {
+      fail_request(index, code);
+    }
+    set_mode(Mode::kErrorSeen);
+    return true;
+  }
+
+  if (!expects(type) || name != queues().rq || !names(cqe, index)) return false;
+  const uint32_t source_qp = datagram_ ? gdma::cqe_serial::Value::get(cqe.serial) : 0;
+  records_[index].arrival = {cqe.detail, cqe.operand, source_qp, type};
+  ++arrivals_;
+  if (type == gdma::CqeType::kSendInv && fmr_keys_) {
+    if (FmrState* fmr = fmr_keys_->find(cqe.operand)) {
+      const uint32_t tag = gdma::memory_key::Tag::get(cqe.operand);
+      fmr->invalidation_ended(fmr->generation_of_tag(tag), true);
+    }
+  }
+  return true;
+}
+
+bool RecvTracker::serve(Completions& out) {
+  uint32_t index = tail();
+  for (; arrivals_ != 0 && !out.full(); --arrivals_, ++index) {
+    *out.next++ = completion(records_[index].wr_id, records_[index].arrival);
+  }
+  bool fitted = arrivals_ == 0;
+  if (fitted && may_flush()) {
+    set_mode(Mode::kFlushing);
+    const uint32_t head = posted_index();
+    for (; index != head && !out.full(); ++index) {
+      *out.next++ =
+          failed_completion(records_[index].wr_id, qp_num(), IBV_WC_RECV, take_code(index));
+    }
+    fitted = index == head;
+  }
+  retire_up_to(index);
+  return fitted;
+}
+
+}  // namespace mana

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Matches receive CQEs with posted receives, which the adapter consumes in order.
+#pragma once
+
+#include <endian.h>
+
+#include "providers/mana/datapath/shadow/fmr_state.h"
+#include "providers/mana/datapath/shadow/tracker.h"
+
+namespace mana {
+
+class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
+ public:
+  struct Config {
+    uint32_t qp_num;
+    Queues queues;
+    FailureHandler on_failure;
+    std::span<RecvRecord> records;
+    const FmrKeys* fmr_keys;  // null unless the QP's PD can hold FMRs
+    bool datagram;
+  };
+
+  RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index);
+
+  // These two need no lock: a closed tracker belongs to the thread that modifies the QP.
+  void start() { set_mode(Mode::kRunning, datagram_ ? QueueName::none() : queues().rq); }
+  bool has_work() const { return posted_index() != retired_index(); }
+
+  // Drops all records. No CQE for the QP may remain in the rings.
+  void reset();
+
+  // The common case in one step: a message for a queue that takes_directly() and has no backlog.
+  // `out` must have room.
+  MANA_INLINE void take_message(const gdma::Cqe& cqe, gdma::CqeType type, Completions& out) {
+    const uint32_t index = tail();
+    if (!names(cqe, index)) [[unlikely]] {
+      return;
+    }
+    *out.next++ = completion(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type});
+    retire_up_to(index + 1);
+  }
+
+  // Any CQE of this side. Returns false if it was dropped.
+  bool apply(const gdma::Cqe& cqe, QueueName name);
+
+  // Reports what has arrived or is flushed. Returns false if `out` was too small.
+  bool serve(Completions& out);
+
+  uint32_t count_completions() const { return may_flush() ? posted_index() - tail() : arrivals_; }
+
+ private:
+  uint32_t posted_index() const { return posted_->load(std::memory_order_acquire); }
+
+  MANA_INLINE bool names(const gdma::Cqe& cqe, uint32_t index) const {
+    return index != posted_index() &&
+           (cqe.wqe_start_bytes ^ records_[index].start_bytes) < gdma::kUnitBytes;
+  }
+
+  MANA_INLINE ibv_wc completion(uint64_t wr_id, Arrival arrival) const {
+    using enum gdma::CqeType;
+    const gdma::CqeType type = arrival.type;
+    const bool immediate = type == kSendImm || type == kWriteImm || type == kDatagramImm;
+    const bool invalidated = type == kSendInv;
+    const bool datagram = type == kDatagram || type == kDatagramImm;
+    return {.wr_id = wr_id,
+            .opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+            .byte_len = arrival.length,
+            .imm_data = immediate ? htobe32(arrival.operand) : invalidated ? arrival.operand : 0,
+            .qp_num = qp_num(),
+            .src_qp = arrival.source_qp,
+            .wc_flags = (immediate ? IBV_WC_WITH_IMM : 0u) | (invalidated ? IBV_WC_WITH_INV : 0u) |
+                        (datagram ? IBV_WC_GRH : 0u)};
+  }
+
+  bool expects(gdma::CqeType type) const;
+
+  uint32_t arrivals_ = 0;  // records from the tail on that hold their Arrival
+  const std::atomic<uint32_t>* posted_;
+  Records<RecvRecord> records_;
+  const FmrKeys* fmr_keys_;
+  bool datagram_;
+};
+
+}  // namespace mana

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/datapath/shadow/send_tracker.h"
+
+#include "providers/mana/datapath/shadow/status.h"
+
+namespace mana {
+
+using gdma::CqeType;
+using gdma::Psn;
+
+constinit const std::array<uint8_t, 32> SendTracker::kOpcodes = [] {
+  using enum gdma::WqeType;
+  std::array<uint8_t, 32> opcodes{};
+  opcodes.fill(IBV_WC_SEND);
+  opcodes[uint8_t(kWrite)] = opcodes[uint8_t(kWriteImm)] = IBV_WC_RDMA_WRITE;
+  opcodes[uint8_t(kRead)] = IBV_WC_RDMA_READ;
+  opcodes[uint8_t(kRegMr)] = IBV_WC_DRIVER1;
+  opcodes[uint8_t(kLocalInv)] = IBV_WC_LOCAL_INV;
+  return opcodes;
+}();
+
+SendTracker::SendTracker(const Config& config, const SendsPosted& posted)
+    : Tracker(kSend, config.qp_num, config.queues, config.on_failure),
+      arm_id_(config.queues.rq.id()),
+      posted_(&posted),
+      rollback_(config.rollback),
+      doorbell_(config.doorbell),
+      records_(config.records),
+      mm_(config.mm_records),
+      datagram_(config.datagram) {}
+
+void SendTracker::start(Psn first_psn) {
+  acked_ = first_psn - 1;
+  run();
+  if (reliable()) {
+    doorbell_.ring(gdma::doorbell::kPsnArm, gdma::doorbell::psn_arm(arm_id_, first_psn));
+  }
+}
+
+void SendTracker::run() {
+  set_mode(Mode::kRunning, doorbells_held_ ? QueueName::none() : queues().rq);
+}
+
+void SendTracker::reset() {
+  const uint32_t head = posted_index();
+  mm_.end_before(head, posted_mm_count(), false);
+  mm_.rewind();
+  unsignaled_end_ = unsent_index_ = head;
+  unsent_bytes_ = 0;
+  arm_due_ = false;
+  close(head);
+}
+
+void SendTracker::hold_doorbells(bool hold) {
+  doorbells_held_ = hold;
+  if (mode() == Mode::kRunning) run();
+}
+
+bool SendTracker::apply(const gdma::Cqe& cqe, QueueName name) {
+  if (mode() != Mode::kRunning) return false;
+  switch (gdma::cqe_header::Type::get(cqe.header)) {
+    case CqeType::kPsnProgress:
+      if (!reliable()) return false;
+      if (gdma::cqe_progress::is_ack(cqe.detail)) advance_to(Psn(cqe.serial), posted_index());
+      arm_due_ = true;
+      return true;
+
+    case CqeType::kFsnProgress: {
+      const uint32_t count = mm_.count_before(gdma::Fsn(cqe.serial)) + 1;
+      if (count > mm_.outstanding(posted_mm_count())) return false;
+      finish_mm_requests(count);
+      return true;
+    }
+
+    case CqeType::kDatagram:
+      if (reliable() || name != queues().sq) return false;
+      apply_sent(gdma::cqe_sent::WqeStartUnits::get(cqe.detail));
+      return true;
+
+    case CqeType::kError:
+      apply_error(cqe, name);
+      set_mode(Mode::kErrorSeen);
+      return true;
+
+    default:
+      return false;
+  }
+}
+
+// UC and UD have one CQE per signaled WQE, so one that skips a signaled record is not genuine.
+void SendTracker::apply_sent(uint32_t wqe_start_units) {
+  const uint32_t head = posted_index();
+  uint32_t start_bytes = unsent_bytes_;
+  for (uint32_t index = unsent_index_; index != head; ++index) {
+    const SendRecord& record = records_[index];
+    if (start_bytes / gdma::kUnitBytes == wqe_start_units) {
+      acked_ = record.last_psn();
+      unsent_index_ = index + 1;
+      unsent_bytes_ = record.end_bytes;
+      return;
+    }
+    if (record.signaled()) return;
+    start_bytes = record.end_bytes;
+  }
+}
+
+// The CQE's serial number lies in the failing request, and all before it in that queue succeeded.
+void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
+  const auto code = gdma::VendorError(gdma::cqe_header::VendorError::get(cqe.header));
+  if (code == gdma::VendorError::kRxNotEmptyOnDisable) return;
+  const uint32_t head = posted_index();
+  const uint32_t mm_count = posted_mm_count();
+
+  if (name == queues().mmq) {
+    const uint32_t succeeded = mm_.count_before(gdma::Fsn(cqe.serial));
+    const bool plausible = succeeded <= mm_.outstanding(mm_count);
+    if (plausible) finish_mm_requests(succeeded);
+    if (mm_.idle(mm_count)) return;
+    if (plausible) credit_fence(mm_.oldest());
+    fail_request(mm_.oldest().send_index, code);
+    return;
+  }
+
+  if (!datagram_) advance_to(Psn(cqe.serial) - 1, head);
+  uint32_t index = tail();
+  while (index != head && (acknowledged(records_[index]) || records_[index].manages_memory())) {
+    ++index;
+  }
+  if (index == head) return;
+  // The request got as far as failing, so its fence on the MMQ had been met.
+  mm_.end_before(index, mm_count, true);
+  fail_request(index, code);
+}
+
+void SendTracker::finish_mm_requests(uint32_t count) {
+  for (; count != 0; --count) {
+    credit_fence(mm_.oldest());
+    mm_.end_oldest(true);
+  }
+}
+
+// A fenced request runs only after all packets posted before it have finished.
+void SendTracker::credit_fence(const MmRecord& record) {
+  if (record.fenced && !acked_.reached(record.prior_psn)) acked_ = record.prior_psn;
+}
+
+// Nothing behind an unfinished memory-management request may be reported. The first send after one
+// is always fenced on it, so any later packet that finished proves that it finished too.
+uint32_t SendTracker::reportable_end(uint32_t head) {
+  const uint32_t mm_count = posted_mm_count();
+  while (!mm_.idle(mm_count) && !mm_.oldest().prior_psn.reached(acked_)) mm_.end_oldest(true);
+  if (mm_.idle(mm_count)) return head;
+  const uint32_t index = mm_.oldest().send_index;
+  return int32_t(index - head) < 0 ? index : head;
+}
+
+bool SendTracker::serve(Completions& out) {
+  if (mode() == Mode::kRunning || mode() == Mode::kErrorSeen) {
+    const uint32_t head = posted_index();
+    if (!report_finished(reportable_end(head), out)) return false;
+    if (arm_due_ && mode() == Mode::kRunning && !doorbells_held_ && !may_flush()) {
+      arm_due_ = false;
+      arm_for(find_signaled(unsignaled_end_, head), head);
+    }
+  }
+  return !may_flush() || flush(out);
+}
+
+bool SendTracker::flush(Completions& out) {
+  set_mode(Mode::kFlushing);
+  const uint32_t head = posted_index();
+  uint32_t index = tail();
+  for (; index != head && !out.full(); ++index) {
+    const SendRecord& record = records_[index];
+    *out.next++ = failed_completion(record.wr_id, qp_num(), opcode_of(record), take_code(index));
+  }
+  mm_.end_before(index, posted_mm_count(), false);
+  if (index != tail()) retire(index);
+  return index == head;
+}
+
+uint32_t SendTracker::count_completions() const {
+  const uint32_t head = posted_index();
+  if (may_flush()) return head - tail();
+  uint32_t count = 0;
+  for (uint32_t index = tail(); index != head && acknowledged(records_[index]); ++index) {
+    count += records_[index].signaled();
+  }
+  return count;
+}
+
+}  // namespace mana

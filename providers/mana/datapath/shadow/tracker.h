@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// A tracker is the polling end of one side of a QP: it applies that side's CQEs to its shadow queue
+// and turns finished records into work completions. Its CQ's lock guards it, except where noted.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "gdma/cqe.h"
+#include "gdma/geometry.h"
+#include "gdma/vendor_error.h"
+#include "providers/mana/datapath/base/list.h"
+#include "providers/mana/datapath/shadow/records.h"
+
+namespace mana {
+
+// The part of the caller's array that is still free.
+struct Completions {
+  ibv_wc* next;
+  ibv_wc* end;
+
+  bool full() const { return next == end; }
+};
+
+// A work queue as a CQE's trailer names it.
+struct QueueName {
+  uint32_t bits;
+
+  static constexpr QueueName sq(uint32_t id) { return {id | gdma::cqe_trailer::IsSq::put(true)}; }
+  static constexpr QueueName rq(uint32_t id) { return {id}; }
+  static constexpr QueueName in(uint32_t trailer) {
+    return {trailer & (gdma::cqe_trailer::QueueId::kMask | gdma::cqe_trailer::IsSq::kMask)};
+  }
+  static constexpr QueueName none() { return {~0u}; }
+
+  constexpr uint32_t id() const { return gdma::cqe_trailer::QueueId::get(bits); }
+  constexpr bool is_sq() const { return gdma::cqe_trailer::IsSq::get(bits); }
+  constexpr bool operator==(const QueueName&) const = default;
+  constexpr bool same_qp(QueueName other) const {
+    return (bits ^ other.bits) <= gdma::kQueueRoleMask;
+  }
+};
+
+// Told, with no lock held, that the adapter reported an error, so that it can move the QP to ERR.
+struct FailureHandler {
+  void (*call)(void* owner);
+  void* owner;
+};
+
+// The lists of a CQ that a tracker can be on.
+struct Backlog;  // it may have completions that the ring no longer shows
+struct Alerted;  // another thread wants it looked at
+struct Failed;   // its FailureHandler is due
+
+class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> {
+ public:
+  enum Side : uint8_t { kSend, kRecv };
+
+  // The queues whose CQEs belong to this side.
+  struct Queues {
+    QueueName rq = QueueName::none();
+    QueueName sq = QueueName::none();
+    QueueName mmq = QueueName::none();
+  };
+
+  Side side() const { return side_; }
+  const Queues& queues() const { return queues_; }
+  bool owns(QueueName name) const {
+    return name == queues_.rq || name == queues_.sq || name == queues_.mmq;
+  }
+
+  // Whether the commonest CQE of this queue may skip the general path.
+  bool takes_directly(QueueName name) const {
+    return name.bits == direct_name_.load(std::memory_order_acquire);
+  }
+
+  // These need no lock.
+  uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }
+  bool saw_error() const { return mode() == Mode::kErrorSeen; }
+  // Promises that the adapter has written its last CQE for the QP and touches no more memory.
+  void mark_stopped() { stopped_.store(true, std::memory_order_release); }
+
+  // Call before emptying the CQ's rings, which then hold all that preceded the stop.
+  void allow_flush_if_stopped() { may_flush_ = stopped_.load(std::memory_order_acquire); }
+
+  // Keeps the owner alive while its handler runs outside the lock.
+  FailureHandler pin() {
+    pins_.fetch_add(1, std::memory_order_relaxed);
+    return handler_;
+  }
+  void unpin() { pins_.fetch_sub(1, std::memory_order_release); }
+  bool pinned() const { return pins_.load(std::memory_order_acquire) != 0; }
+
+ protected:
+  enum class Mode : uint8_t {
+    kClosed,  // the adapter has nothing to say yet
+    kRunning,
+    kErrorSeen,  // later CQEs are dropped
+    kFlushing,   // every success has been reported
+  };
+
+  Tracker(Side side, uint32_t qp_num, const Queues& queues, FailureHandler handler)
+      : queues_(queues), handler_(handler), side_(side), qp_num_(qp_num) {}
+
+  Mode mode() const { return mode_.load(std::memory_order_acquire); }
+  void set_mode(Mode mode, QueueName direct = QueueName::none()) {
+    mode_.store(mode, std::memory_order_release);
+    direct_name_.store(direct.bits, std::memory_order_release);
+  }
+
+  uint32_t tail() const { return tail_.load(std::memory_order_relaxed); }
+  void retire_up_to(uint32_t index) { tail_.store(index, std::memory_order_release); }
+
+  // Only the first error of a side fails a request. A flush notice fails none.
+  void fail_request(uint32_t index, gdma::VendorError code) {
+    failing_index_ = index;
+    failing_code_ = code;
+  }
+  gdma::VendorError take_code(uint32_t index) {
+    using enum gdma::VendorError;
+    return index == failing_index_ ? std::exchange(failing_code_, kSoftwareFlushed)
+                                   : kSoftwareFlushed;
+  }
+
+  bool may_flush() const { return may_flush_; }
+  uint32_t qp_num() const { return qp_num_; }
+
+  void close(uint32_t posted_index) {
+    set_mode(Mode::kClosed);
+    stopped_.store(false, std::memory_order_relaxed);
+    may_flush_ = false;
+    failing_code_ = gdma::VendorError::kSoftwareFlushed;
+    retire_up_to(posted_index);
+  }
+
+ private:
+  friend class RouteTable;
+
+  // Rarely used members come first, so that the rest shares a cache line with the subclass's.
+  Queues queues_;
+  uint32_t failing_index_ = 0;
+  FailureHandler handler_;
+  std::atomic<uint32_t> pins_{0};
+  gdma::VendorError failing_code_ = gdma::VendorError::kSoftwareFlushed;
+  std::atomic<bool> stopped_{false};
+  bool may_flush_ = false;
+  std::array<Tracker*, 2> next_route_{};  // by QueueName::is_sq()
+  Side side_;
+  std::atomic<Mode> mode_{Mode::kClosed};
+
+  std::atomic<uint32_t> direct_name_{QueueName::none().bits};
+  std::atomic<uint32_t> tail_{kFirstRecordIndex};
+  uint32_t qp_num_;
+};
+
+}  // namespace mana

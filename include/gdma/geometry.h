@@ -23,6 +23,7 @@ inline constexpr uint32_t kLargeOobEnd = 32;  // legacy sends
 inline constexpr uint32_t kLongOobEnd = 48;   // legacy WRITE with immediate; the extended format
 
 inline constexpr uint32_t kMaxRecvSges = (kMaxRecvWqeBytes - kSmallOobEnd) / kSgeBytes;
+inline constexpr uint32_t kMaxEthernetSges = 30;
 inline constexpr uint32_t kMaxLongOobSges = (kMaxSendWqeBytes - kLongOobEnd) / kSgeBytes;
 
 // An empty list still takes one slot.

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 // For the steps of a hot loop, whose constant arguments must fold away at every optimisation level.
-#define MANA_INLINE [[gnu::always_inline]] inline
+#define MANA_INLINE __attribute__((always_inline)) inline
 
 namespace mana::cpu {
 
@@ -14,18 +14,34 @@ inline constexpr size_t kCacheLineBytes = 64;
 #if defined(__x86_64__)
 
 // Coherent memory is already ordered for loads and for stores; only the compiler must be held.
-MANA_INLINE void order_writes_to_device() { asm volatile("" ::: "memory"); }
-MANA_INLINE void order_reads_from_device() { asm volatile("" ::: "memory"); }
-MANA_INLINE void flush_write_combining() { asm volatile("sfence" ::: "memory"); }
-MANA_INLINE void relax() { asm volatile("pause"); }
+MANA_INLINE void order_writes_to_device() {
+  asm volatile("" ::: "memory");
+}
+MANA_INLINE void order_reads_from_device() {
+  asm volatile("" ::: "memory");
+}
+MANA_INLINE void flush_write_combining() {
+  asm volatile("sfence" ::: "memory");
+}
+MANA_INLINE void relax() {
+  asm volatile("pause");
+}
 
 #elif defined(__aarch64__)
 
 // The adapter is in the outer shareable domain, which the C++ fences do not cover.
-MANA_INLINE void order_writes_to_device() { asm volatile("dmb oshst" ::: "memory"); }
-MANA_INLINE void order_reads_from_device() { asm volatile("dmb oshld" ::: "memory"); }
-MANA_INLINE void flush_write_combining() { asm volatile("dsb st" ::: "memory"); }
-MANA_INLINE void relax() { asm volatile("yield"); }
+MANA_INLINE void order_writes_to_device() {
+  asm volatile("dmb oshst" ::: "memory");
+}
+MANA_INLINE void order_reads_from_device() {
+  asm volatile("dmb oshld" ::: "memory");
+}
+MANA_INLINE void flush_write_combining() {
+  asm volatile("dsb st" ::: "memory");
+}
+MANA_INLINE void relax() {
+  asm volatile("yield");
+}
 
 #else
 #error "Azure offers MANA on x86-64 and arm64 only"

@@ -15,8 +15,8 @@ class SpinLock {
   MANA_INLINE void lock() {
     if (!shared_) return;
     while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-      while (held_.load(std::memory_order_relaxed)) cpu::relax();
-    }
+        while (held_.load(std::memory_order_relaxed)) cpu::relax();
+      }
   }
   MANA_INLINE void unlock() { held_.store(false, std::memory_order_release); }
 

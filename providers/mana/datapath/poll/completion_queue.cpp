@@ -97,18 +97,22 @@ bool CompletionQueue::only_has_idle_rings() const {
     serve_backlog(out);
   } while (!out.full() && run_failure_handler());
 
-  const bool lost = out.next == first && (attention_.reasons() & Attention::kOverrun);
-  return lost ? -EOVERFLOW : int(out.next - first);
+  return out.next == first ? -poll_error_ : int(out.next - first);
+}
+
+void CompletionQueue::fail_polls(int error) {
+  poll_error_ = error;
+  attention_.raise(Attention::kBroken);
 }
 
 void CompletionQueue::absorb_rings() {
+  if (poll_error_) return;
   for (CqRing* ring = &ring_; ring; ring = ring->next_ring()) {
     // One lap covers all that was there at the start, and ends however fast more arrives.
     for (uint32_t left = ring->entry_count(); left != 0; --left) {
       const CqRing::Slot slot = ring->peek();
       if (slot == CqRing::Slot::kEmpty) break;
-      if (slot != CqRing::Slot::kNew) attention_.raise(Attention::kOverrun);
-      if (attention_.reasons() & Attention::kOverrun) return;
+      if (slot != CqRing::Slot::kNew) return fail_polls(EOVERFLOW);
       cpu::order_reads_from_device();
       if (Tracker* tracker = apply(ring->next())) postpone(*tracker);
       consume(*ring);
@@ -116,8 +120,9 @@ void CompletionQueue::absorb_rings() {
   }
 }
 
-// An error belongs to the side that owns the queue: a READ's to the sender, although it names an RQ.
-// For the rest the type decides, since it is not public which of a QP's ids each of them carries.
+// An error belongs to the side that owns the queue: a READ's to the sender, although it names an
+// RQ. For the rest the type decides, since it is not public which of a QP's ids each of them
+// carries.
 Tracker* CompletionQueue::route(gdma::CqeType type, QueueName name) const {
   using enum gdma::CqeType;
   if (type == kError) {
@@ -176,7 +181,9 @@ bool CompletionQueue::run_failure_handler() {
   return true;
 }
 
-void CompletionQueue::add_ring(CqRing& ring) { notifier_.add_ring(ring); }
+void CompletionQueue::add_ring(CqRing& ring) {
+  notifier_.add_ring(ring);
+}
 
 bool CompletionQueue::reserve_route(Tracker::Side side) {
   const uint32_t count = routes_[side].buckets_wanted();

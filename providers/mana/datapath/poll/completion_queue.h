@@ -31,19 +31,24 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   SpinLock& lock() { return lock_; }
   int poll_locked(int capacity, ibv_wc* completions);
 
+  // From now on, a poll that has nothing to deliver gives -error and reads no CQE.
+  void fail_polls(int error);
+
   Notifier& notifier() { return notifier_; }
 
   // The calls below take the lock. Those that change the set of rings or trackers must not overlap.
   void add_ring(CqRing& ring);
+  // Only the newest, and only while the CQ is being destroyed.
+  void remove_ring(const CqRing& ring) { ring_.detach(ring); }
 
   // Makes sure that attach() has room for one more tracker of this side.
   [[nodiscard]] bool reserve_route(Tracker::Side side);
   void attach(Tracker& tracker);
   void detach(Tracker& tracker);
 
-  // Drops the records and unpolled completions of a tracker whose queues have stopped. Like attach()
-  // and detach() it first empties the rings into the shadow queues, which leaves no CQE that could
-  // be mistaken for one of the QP's next life or of the next owner of its ids.
+  // Drops the records and unpolled completions of a tracker whose queues have stopped. Like
+  // attach() and detach() it first empties the rings into the shadow queues, which leaves no CQE
+  // that could be mistaken for one of the QP's next life or of the next owner of its ids.
   void reset(Tracker& tracker);
   void hold_doorbells(SendTracker& tracker, bool hold);
 
@@ -72,6 +77,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   List<Tracker, Backlog> backlog_;
   List<Tracker, Failed> failures_;
   Notifier notifier_;
+  int poll_error_ = 0;
 };
 
 }  // namespace mana

@@ -55,10 +55,10 @@ void CqRing::ring(uint32_t index, bool arm) {
                  gdma::doorbell::completion_queue(id_, index & period_mask, arm));
 }
 
-void CqRing::append(CqRing& ring) {
-  CqRing* last = this;
-  while (CqRing* following = last->next_ring()) last = following;
-  last->next_ring_.store(&ring, std::memory_order_release);
+CqRing& CqRing::before(const CqRing* ring) {
+  CqRing* previous = this;
+  while (previous->next_ring() != ring) previous = previous->next_ring();
+  return *previous;
 }
 
 }  // namespace mana

@@ -53,9 +53,10 @@ class CqRing {
   // Makes the adapter raise an event now, by arming an index that it has already passed.
   void fire();
 
-  // Further rings of the same CQ. The chain only grows, and can be walked without a lock.
+  // Further rings of the same CQ. The chain can be walked without a lock.
   CqRing* next_ring() const { return next_ring_.load(std::memory_order_acquire); }
-  void append(CqRing& ring);
+  void append(CqRing& ring) { before(nullptr).next_ring_.store(&ring, std::memory_order_release); }
+  void detach(const CqRing& last) { before(&last).next_ring_.store(nullptr); }
 
  private:
   static MANA_INLINE uint32_t load_trailer(const gdma::Cqe& cqe) {
@@ -64,6 +65,7 @@ class CqRing {
 
   uint32_t half_period() const { return entry_count() * gdma::kOwnerLaps / 2; }
   uint32_t rung_index() const { return disarm_at_.load(std::memory_order_relaxed) - half_period(); }
+  CqRing& before(const CqRing* ring);
   bool written(uint32_t index) const;
   void ring(uint32_t index, bool arm);
 

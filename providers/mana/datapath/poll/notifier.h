@@ -17,7 +17,7 @@ class Attention {
     kBacklog = 1 << 0,
     kAlerts = 1 << 1,
     kFailures = 1 << 2,
-    kOverrun = 1 << 3,
+    kBroken = 1 << 3,
     kMoreRings = 1 << 4,
   };
   // These raise no event by themselves.

@@ -20,8 +20,8 @@ class RouteTable {
   MANA_INLINE Tracker* find_direct(QueueName name) const {
     Tracker* tracker = bucket_of(name)[0];
     while (tracker && !tracker->takes_directly(name)) [[unlikely]] {
-      tracker = tracker->next_route_[0];
-    }
+        tracker = tracker->next_route_[0];
+      }
     return tracker;
   }
   // By any of the QP's ids in the same space.

@@ -88,7 +88,8 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
   Gate gate_;
   uint8_t count_mask_;
   uint32_t index_ = kFirstRecordIndex;
-  uint32_t index_limit_ = kFirstRecordIndex;  // up to here, records are free and a doorbell can count
+  uint32_t index_limit_ =
+      kFirstRecordIndex;  // up to here, records are free and a doorbell can count
   uint32_t head_bytes_ = 0;
   std::atomic<uint32_t> posted_index_{kFirstRecordIndex};
   uint16_t max_sges_;

@@ -74,7 +74,7 @@ template <Format F>
   uint64_t length = 0;
   for (const ibv_sge& sge : sges) length += sge.length;
   const bool copied = wr.send_flags & IBV_SEND_INLINE;
-  if (length > (copied ? slots_.inline_bytes() : max_message_bytes_) || (copied && read)) {
+  if (length > max_message_bytes_ || (copied && (read || length > slots_.inline_bytes()))) {
     return EINVAL;
   }
 
@@ -121,7 +121,8 @@ uint32_t SendQueue::write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) co
       records_.slot_of(cursor_.index), static_cast<const AddressHandle*>(destination.ah)->vector);
   const uint32_t qkey = destination.remote_qkey & kOwnQkey ? qkey_.load(std::memory_order_relaxed)
                                                            : destination.remote_qkey;
-  return send_wqe::store_datagram(ring_, cursor_.head_bytes, shared_header_, wqe, wr, qkey, address);
+  return send_wqe::store_datagram(ring_, cursor_.head_bytes, shared_header_, wqe, wr, qkey,
+                                  address);
 }
 
 int SendQueue::stage_inline(std::span<const ibv_data_buf> buffers, ibv_sge& sge) {
@@ -137,7 +138,7 @@ int SendQueue::stage_inline(std::span<const ibv_data_buf> buffers, ibv_sge& sge)
 }
 
 MANA_INLINE uint32_t SendQueue::packets_of(uint32_t length) const {
-  return length <= mtu_bytes_ || format_ == Format::kUd ? 1 : ((length - 1) >> mtu_shift_) + 1;
+  return length <= mtu_bytes_ ? 1 : ((length - 1) >> mtu_shift_) + 1;
 }
 
 // Makes sure of a record and of the PSNs, and moves the limit as far past this request as it can.
@@ -214,6 +215,7 @@ void SendQueue::abort(const Checkpoint& checkpoint) {
 void SendQueue::set_mtu(uint32_t mtu_bytes) {
   mtu_bytes_ = mtu_bytes;
   mtu_shift_ = std::countr_zero(mtu_bytes);
+  if (format_ == Format::kUd) max_message_bytes_ = mtu_bytes;
   shared_header_ = send_wqe::shared_header(format_, mtu_bytes, fixed_bytes_);
 }
 
@@ -244,9 +246,9 @@ void SendQueue::rewind() {
   if (rollback_) rollback_->left_units = rollback_->right_units = 0;
 }
 
-#define MANA_INSTANTIATE(F)                                           \
+#define MANA_INSTANTIATE(F)                                            \
   template int SendQueue::finish_post<F>(ibv_send_wr*, ibv_send_wr**); \
-  template int SendQueue::push_any<F>(const ibv_send_wr&);            \
+  template int SendQueue::push_any<F>(const ibv_send_wr&);             \
   template void SendQueue::publish_all_rings<F>();
 MANA_INSTANTIATE(Format::kLegacyRc)
 MANA_INSTANTIATE(Format::kExtendedRc)

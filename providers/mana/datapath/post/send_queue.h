@@ -3,8 +3,8 @@
 // whole list is published at once, with one doorbell per ring.
 //
 // The rings are sized for the QP's depth, so a free record means room in them too. Room for records
-// and PSNs is found ahead and kept as one limit, so a plain request (one SGE, one packet, no special
-// flag) needs a single comparison and runs in a loop that calls nothing.
+// and PSNs is found ahead and kept as one limit, so a plain request (one SGE, one packet, no
+// special flag) needs a single comparison and runs in a loop that calls nothing.
 #pragma once
 
 #include <cerrno>
@@ -212,8 +212,8 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     using namespace gdma;
     const bool after_reads = request.send_flags & IBV_SEND_FENCE;
     if (!after_reads && !request.after_mm) return;
-    wqe.header_fences = wqe_header::Fence::kMask |
-                        wqe_header::FenceExtended::put(after_reads && request.after_mm);
+    wqe.header_fences =
+        wqe_header::Fence::kMask | wqe_header::FenceExtended::put(after_reads && request.after_mm);
     wqe.request =
         (wqe.request & ~send_request::Fence::kMask) | send_request::Fence::put(request.after_mm);
     if (request.after_mm) wqe.next_fsn = Fsn(side_.mm_count + 1).raw();

@@ -18,7 +18,9 @@ enum class Format : uint8_t {
 
 // Verbs' flags and the WQE's are in the same order.
 inline constexpr uint32_t kWqeSendFlags = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED;
-constexpr uint32_t request_flags(uint32_t send_flags) { return send_flags << 5; }
+constexpr uint32_t request_flags(uint32_t send_flags) {
+  return send_flags << 5;
+}
 static_assert(request_flags(IBV_SEND_FENCE) == gdma::send_request::Fence::kMask &&
               request_flags(IBV_SEND_SIGNALED) == gdma::send_request::Signaled::kMask &&
               request_flags(IBV_SEND_SOLICITED) == gdma::send_request::Solicited::kMask);

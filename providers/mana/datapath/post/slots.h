@@ -14,8 +14,12 @@
 
 namespace mana {
 
-inline const void* data_of(const ibv_sge& sge) { return reinterpret_cast<const void*>(sge.addr); }
-inline const void* data_of(const ibv_data_buf& buffer) { return buffer.addr; }
+inline const void* data_of(const ibv_sge& sge) {
+  return reinterpret_cast<const void*>(sge.addr);
+}
+inline const void* data_of(const ibv_data_buf& buffer) {
+  return buffer.addr;
+}
 
 class Slots {
  public:

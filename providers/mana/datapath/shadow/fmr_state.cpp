@@ -32,15 +32,17 @@ std::optional<uint32_t> FmrState::begin_mapping() {
     if (!(word & kPosted)) return word & ~kMapped;
     const uint32_t next = Generation::put(Generation::get(word) + 1);
     if (!(word & kLive)) return next;
-    const bool ending = (word & (kTableInFlight | kPreviousLive | kInvalidationPosted)) ==
-                        kInvalidationPosted;
+    const bool ending =
+        (word & (kTableInFlight | kPreviousLive | kInvalidationPosted)) == kInvalidationPosted;
     return ending ? next | kPreviousLive : word;
   });
   if (result & kPosted) return std::nullopt;
   return Generation::get(result);
 }
 
-void FmrState::finish_mapping() { word_.fetch_or(kMapped); }
+void FmrState::finish_mapping() {
+  word_.fetch_or(kMapped);
+}
 
 uint32_t FmrState::registration_posted() {
   return Generation::get(

@@ -62,14 +62,17 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     const bool immediate = type == kSendImm || type == kWriteImm || type == kDatagramImm;
     const bool invalidated = type == kSendInv;
     const bool datagram = type == kDatagram || type == kDatagramImm;
-    return {.wr_id = wr_id,
-            .opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-            .byte_len = arrival.length,
-            .imm_data = immediate ? htobe32(arrival.operand) : invalidated ? arrival.operand : 0,
-            .qp_num = qp_num(),
-            .src_qp = arrival.source_qp,
-            .wc_flags = (immediate ? IBV_WC_WITH_IMM : 0u) | (invalidated ? IBV_WC_WITH_INV : 0u) |
-                        (datagram ? IBV_WC_GRH : 0u)};
+    return {
+        .wr_id = wr_id,
+        .opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+        .byte_len = arrival.length,
+        .imm_data = immediate     ? htobe32(arrival.operand)
+                    : invalidated ? arrival.operand
+                                  : 0,
+        .qp_num = qp_num(),
+        .src_qp = arrival.source_qp,
+        .wc_flags = unsigned((immediate ? IBV_WC_WITH_IMM : 0) |
+                             (invalidated ? IBV_WC_WITH_INV : 0) | (datagram ? IBV_WC_GRH : 0))};
   }
 
   bool expects(gdma::CqeType type) const;

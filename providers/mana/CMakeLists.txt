@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# The provider is a guest in a C process: it links only libc and libibverbs.
+
+add_library(mana_objects OBJECT
+  datapath/poll/completion_queue.cpp
+  datapath/poll/cq_ring.cpp
+  datapath/poll/notifier.cpp
+  datapath/poll/route_table.cpp
+  datapath/post/mm_queue.cpp
+  datapath/post/recv_queue.cpp
+  datapath/post/send_queue.cpp
+  datapath/queue_pair.cpp
+  datapath/shadow/fmr_state.cpp
+  datapath/shadow/mm_tracker.cpp
+  datapath/shadow/recv_tracker.cpp
+  datapath/shadow/send_tracker.cpp
+  datapath/shadow/status.cpp
+  kernel/abilities.cpp
+  kernel/commands.cpp
+  kernel/log.cpp
+  kernel/method.cpp
+  kernel/pages.cpp
+  kernel/release.cpp
+  kernel/threads.cpp
+  verbs/context.cpp
+  verbs/cq/cq.cpp
+  verbs/cq/cq_verbs.cpp
+  verbs/manadv.cpp
+  verbs/memory/device_memory.cpp
+  verbs/memory/fmr.cpp
+  verbs/memory/fmr_map.cpp
+  verbs/memory/mr.cpp
+  verbs/memory/pd.cpp
+  verbs/memory/window.cpp
+  verbs/provider.cpp
+  verbs/qp/address_handle.cpp
+  verbs/qp/ethernet.cpp
+  verbs/qp/posting.cpp
+  verbs/qp/qp_plan.cpp
+  verbs/qp/qp_storage.cpp
+  verbs/qp/qp_verbs.cpp
+  verbs/qp/rdma_qp.cpp
+  verbs/qp/rdma_qp_state.cpp
+  verbs/qp/transitions.cpp
+)
+target_compile_definitions(mana_objects PRIVATE
+  RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE} IBVERBS_PABI=${IBVERBS_PABI})
+target_compile_options(mana_objects PRIVATE
+  -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
+  -fno-semantic-interposition
+  # Distributions turn these on, and they would call into libstdc++.
+  -U_GLIBCXX_ASSERTIONS)
+target_link_libraries(mana_objects PRIVATE rdma::ibverbs)
+# One translation unit lets the compiler inline across the layers of the data path.
+set_target_properties(mana_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+add_library(mana SHARED $<TARGET_OBJECTS:mana_objects>)
+target_link_libraries(mana PUBLIC rdma::ibverbs)
+target_link_options(mana PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libmana.map)
+if(NOT MANA_SANITIZE)
+  # With the C driver, any use of libstdc++ then fails the build.
+  target_link_options(mana PRIVATE LINKER:-z,defs)
+endif()
+set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+set_target_properties(mana PROPERTIES
+  LINKER_LANGUAGE C
+  SOVERSION 1
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libmana.map)
+
+# The name under which libibverbs looks for it.
+add_custom_command(TARGET mana POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mana>
+          $<TARGET_FILE_DIR:mana>/libmana-rdmav${IBVERBS_PABI}.so
+  VERBATIM)

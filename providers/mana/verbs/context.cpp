@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/verbs/context.h"
+
+#include "providers/mana/kernel/commands.h"
+
+namespace mana {
+namespace {
+
+// libibverbs allocates and fills this, so no constructor may run on it.
+struct ContextBlock {
+  verbs_context verbs;
+  Context* context;
+};
+
+ContextBlock& block_of(ibv_context* context) {
+  return *reinterpret_cast<ContextBlock*>(verbs_get_ctx(context));
+}
+
+void release(ContextBlock& block) {
+  if (block.context) Dispose{}(block.context);
+  verbs_uninit_context(&block.verbs);
+  std::free(&block);
+}
+
+}  // namespace
+
+verbs_context* Context::open(ibv_device* device, int cmd_fd, const driver::Operations& operations) {
+  auto* block = static_cast<ContextBlock*>(_verbs_init_and_alloc_context(
+      device, cmd_fd, sizeof(ContextBlock), offsetof(ContextBlock, verbs), uapi::kDriverId));
+  if (!block) return nullptr;
+  block->context = create<Context>(&block->verbs.context,
+                                   [&](Context& context) { return context.start(block->verbs); });
+  if (!block->context) {
+    const int error = errno;
+    release(*block);
+    errno = error;
+    return nullptr;
+  }
+  verbs_set_ops(&block->verbs, &operations);
+  return &block->verbs;
+}
+
+int Context::start(verbs_context& verbs) {
+  ibv_context* context = &verbs.context;
+  uapi::ContextResponse response{};
+  if (const int error = kernel::get_context(verbs, response)) {
+    return checked(context, error, "open the device");
+  }
+  if (const int error = abilities_.detect(*context, response)) {
+    return checked(context, error, "query the device");
+  }
+  return checked(context, doorbell_.map(context->cmd_fd), "map the doorbell page");
+}
+
+Context& Context::of(ibv_context* context) {
+  return *block_of(context).context;
+}
+
+manadv_ctx_allocators Context::allocators() {
+  const Guard guard(mutex_);
+  return allocators_;
+}
+
+void Context::set_allocators(const manadv_ctx_allocators& allocators) {
+  const Guard guard(mutex_);
+  allocators_ = allocators;
+}
+
+const FmrKeys* Context::fmr_keys() {
+  const Guard guard(mutex_);
+  if (!fmr_keys_) fmr_keys_ = make_owned<FmrKeys>();
+  return fmr_keys_.get();
+}
+
+FmrState* Context::add_fmr_key(uint32_t key) {
+  const Guard guard(mutex_);
+  return fmr_keys_ ? fmr_keys_->add(key) : nullptr;
+}
+
+void free_context(ibv_context* context) {
+  release(block_of(context));
+}
+
+int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
+                 ibv_device_attr_ex* attr, size_t attr_bytes) {
+  if (const int error =
+          ibv_cmd_query_device_any(context, input, attr, attr_bytes, nullptr, nullptr)) {
+    return checked(context, error, "query the device");
+  }
+  const unsigned kernel_flags = attr->orig_attr.device_cap_flags;
+  Context::of(context).abilities().correct(attr->orig_attr);
+  if (attr_bytes > offsetof(ibv_device_attr_ex, device_cap_flags_ex)) {
+    attr->device_cap_flags_ex &= ~uint64_t{kernel_flags ^ attr->orig_attr.device_cap_flags};
+  }
+  return 0;
+}
+
+int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) {
+  if (const int error = kernel::query_port(*context, port, *attr)) {
+    return checked(context, error, "query the port");
+  }
+  Context::of(context).abilities().correct(*attr);
+  return 0;
+}
+
+}  // namespace mana

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// An open device.
+#pragma once
+
+#include <infiniband/manadv.h>
+
+#include "providers/mana/datapath/base/doorbell_page.h"
+#include "providers/mana/datapath/base/list.h"
+#include "providers/mana/datapath/base/spin_lock.h"
+#include "providers/mana/datapath/shadow/fmr_state.h"
+#include "providers/mana/kernel/abilities.h"
+#include "providers/mana/kernel/driver.h"
+#include "providers/mana/kernel/pages.h"
+#include "providers/mana/kernel/threads.h"
+#include "providers/mana/verbs/object.h"
+
+namespace mana {
+
+class RdmaQp;
+
+class Context {
+ public:
+  // Takes over `cmd_fd`. Gives null and sets errno on failure.
+  static verbs_context* open(ibv_device* device, int cmd_fd, const driver::Operations& operations);
+  static Context& of(ibv_context* context);
+
+  const kernel::Abilities& abilities() const { return abilities_; }
+  void* doorbell_address() const { return doorbell_.page(); }
+  DoorbellPage doorbell() const { return DoorbellPage(doorbell_.page()); }
+
+  manadv_ctx_allocators allocators();
+  void set_allocators(const manadv_ctx_allocators& allocators);
+
+  // Only a context that uses FMRs pays for their table. Both give null when memory runs out.
+  const FmrKeys* fmr_keys();
+  FmrState* add_fmr_key(uint32_t key);
+
+  // The QPs that must be flushed if the device goes away. Taken before a QP's own mutex.
+  kernel::Mutex qps_mutex;
+  List<RdmaQp> qps;
+
+ private:
+  int start(verbs_context& verbs);
+
+  kernel::Abilities abilities_;
+  kernel::DoorbellMapping doorbell_;
+
+  kernel::Mutex mutex_;
+  manadv_ctx_allocators allocators_{};
+  Owned<FmrKeys> fmr_keys_;
+};
+
+void free_context(ibv_context* context);
+int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
+                 ibv_device_attr_ex* attr, size_t attr_bytes);
+int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr);
+
+}  // namespace mana

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/verbs/cq/cq_verbs.h"
+
+#include "providers/mana/verbs/cq/cq.h"
+
+namespace mana {
+namespace {
+
+// A batch takes one completion at a time, so ending it early loses none.
+MANA_INLINE int take_next(Cq& cq) {
+  const int count = cq.queue().poll_locked(1, &cq.current());
+  if (count <= 0) return count == 0 ? ENOENT : -count;
+  cq.wr_id = cq.current().wr_id;
+  cq.status = cq.current().status;
+  return 0;
+}
+
+[[gnu::noinline]] int start_batch(Cq& cq) {
+  cq.queue().lock().lock();
+  const int error = take_next(cq);
+  if (error) cq.queue().lock().unlock();
+  return error;
+}
+
+int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
+  if (attr && attr->comp_mask) [[unlikely]] {
+    return EINVAL;
+  }
+  Cq& cq = Cq::of(verbs);
+  return cq.queue().idle() ? ENOENT : start_batch(cq);
+}
+
+[[gnu::noinline]] int continue_batch(Cq& cq) {
+  return take_next(cq);
+}
+
+int next_poll(ibv_cq_ex* verbs) {
+  Cq& cq = Cq::of(verbs);
+  return cq.queue().idle() ? ENOENT : continue_batch(cq);
+}
+
+void end_poll(ibv_cq_ex* cq) {
+  Cq::of(cq).queue().lock().unlock();
+}
+
+template <auto Field, class Result>
+Result read_field(ibv_cq_ex* cq) {
+  return Cq::of(cq).current().*Field;
+}
+
+void offer_batches(ibv_cq_ex& cq) {
+  cq.start_poll = start_poll;
+  cq.next_poll = next_poll;
+  cq.end_poll = end_poll;
+  cq.read_opcode = read_field<&ibv_wc::opcode>;
+  cq.read_vendor_err = read_field<&ibv_wc::vendor_err>;
+  cq.read_byte_len = read_field<&ibv_wc::byte_len>;
+  cq.read_imm_data = read_field<&ibv_wc::imm_data>;
+  cq.read_qp_num = read_field<&ibv_wc::qp_num>;
+  cq.read_src_qp = read_field<&ibv_wc::src_qp>;
+  cq.read_wc_flags = read_field<&ibv_wc::wc_flags>;
+  cq.read_slid = read_field<&ibv_wc::slid>;
+  cq.read_sl = read_field<&ibv_wc::sl>;
+  cq.read_dlid_path_bits = read_field<&ibv_wc::dlid_path_bits>;
+}
+
+}  // namespace
+
+ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector) {
+  const ibv_cq_init_attr_ex attr{
+      .cqe = uint32_t(entries), .channel = channel, .comp_vector = uint32_t(vector)};
+  return ibv_cq_ex_to_cq(create<Cq>(
+      context, [&](Cq& cq) { return cq.open(attr, true); }, context, nullptr));
+}
+
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
+  const uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+  const bool has_domain = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
+  ibv_pd* domain = has_domain ? attr->parent_domain : nullptr;
+
+  const auto open = [&](Cq& cq) {
+    if ((attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
+        (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)) {
+      return refuse(context, EOPNOTSUPP, "a CQ can only be single-threaded or in a parent domain");
+    }
+    if (attr->wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) {
+      return refuse(context, EOPNOTSUPP, "completions have only the standard fields");
+    }
+    if (has_domain && (!domain || !Pd::of(domain).is_parent_domain())) {
+      return refuse(context, EINVAL, "parent_domain is not a parent domain");
+    }
+    offer_batches(cq);
+    const bool single_threaded = flags || (domain && Pd::of(domain).single_threaded());
+    return cq.open(*attr, !single_threaded);
+  };
+  return create<Cq>(context, open, context, domain);
+}
+
+int resize_cq(ibv_cq* cq, int entries) {
+  return Cq::of(cq).resize(entries);
+}
+
+int destroy_cq(ibv_cq* cq) {
+  return dispose_unless(Cq::of(cq).close(), Cq::of(cq));
+}
+
+int poll_cq(ibv_cq* cq, int capacity, ibv_wc* completions) {
+  return Cq::of(cq).queue().poll(capacity, completions);
+}
+
+// The adapter cannot tell solicited completions from others, so both kinds of arming wake for all.
+int req_notify_cq(ibv_cq* verbs, int /*solicited_only*/) {
+  Cq& cq = Cq::of(verbs);
+  if (cq.ethernet()) return EOPNOTSUPP;
+  if (cq.channel) cq.queue().notifier().arm();
+  return 0;
+}
+
+}  // namespace mana

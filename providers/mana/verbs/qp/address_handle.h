@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// Destinations of UD requests, on the PROPOSED kernel interface.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+namespace mana {
+
+ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr);
+int destroy_ah(ibv_ah* ah);
+
+}  // namespace mana

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "providers/mana/verbs/qp/qp_plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace mana {
+namespace {
+
+// No released userspace writes the extended format, so it is used only where it is needed or asked
+// for. A kernel that lacks it gets the legacy one, so that one setting suits a mixed fleet.
+int choose_rc_format(ibv_context* context, bool holds_fmrs, Format& format) {
+  const char* setting = std::getenv("MANA_WQE_FORMAT");
+  const bool asked = setting && std::strcmp(setting, "extended") == 0;
+  if (setting && *setting && !asked && std::strcmp(setting, "legacy") != 0) {
+    return refuse(context, EINVAL, "MANA_WQE_FORMAT is '%s', not legacy or extended", setting);
+  }
+  const bool extended = (asked || holds_fmrs) && Context::of(context).abilities().extended_wqes;
+  format = extended ? Format::kExtendedRc : Format::kLegacyRc;
+  return 0;
+}
+
+int choose_format(ibv_context* context, ibv_qp_type type, bool holds_fmrs, Format& format) {
+  const kernel::Abilities& abilities = Context::of(context).abilities();
+  if (type == IBV_QPT_RC && abilities.rdma) return choose_rc_format(context, holds_fmrs, format);
+  format = type == IBV_QPT_UC ? Format::kUc : Format::kUd;
+  if ((type == IBV_QPT_UC && abilities.uc) || (type == IBV_QPT_UD && abilities.ud)) return 0;
+  return refuse(context, EOPNOTSUPP, "this device and kernel have no QPs of type %d", type);
+}
+
+uint64_t operations_of(Format format) {
+  uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+  if (format == Format::kUd) return operations;
+  operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+  if (format == Format::kUc) return operations;
+  operations |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_SEND_WITH_INV;
+  return format == Format::kExtendedRc ? operations | IBV_QP_EX_WITH_LOCAL_INV : operations;
+}
+
+int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, Format format) {
+  constexpr uint32_t kKnown =
+      IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  if ((attr.comp_mask & ~kKnown) || attr.srq ||
+      (attr.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr.create_flags)) {
+    return refuse(context, EOPNOTSUPP, "a QP takes no SRQ, creation flag or other option");
+  }
+  if (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+    if (const unsigned long long missing = attr.send_ops_flags & ~operations_of(format)) {
+      return refuse(context, EOPNOTSUPP, "this QP lacks the send operations %#llx", missing);
+    }
+  }
+  for (ibv_cq* cq : {attr.send_cq, attr.recv_cq}) {
+    if (!cq || cq->context != context || Cq::of(cq).ethernet()) {
+      return refuse(context, EINVAL, "a QP needs CQs of its context, made without allocators");
+    }
+  }
+  return 0;
+}
+
+int check_capacity(ibv_context* context, const ibv_qp_cap& cap) {
+  const kernel::Abilities& abilities = Context::of(context).abilities();
+  const struct {
+    const char* name;
+    uint32_t asked;
+    uint32_t most;
+  } limits[] = {
+      {"max_send_wr", cap.max_send_wr, abilities.max_depth},
+      {"max_recv_wr", cap.max_recv_wr, abilities.max_depth},
+      {"max_send_sge", cap.max_send_sge, abilities.max_sges},
+      {"max_recv_sge", cap.max_recv_sge, abilities.max_sges},
+      {"max_inline_data", cap.max_inline_data, kernel::Abilities::kMaxInlineBytes},
+  };
+  for (const auto& [name, asked, most] : limits) {
+    if (asked > most) return refuse(context, EINVAL, "%s is %u, above %u", name, asked, most);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
+  ibv_context* context = attr.pd->context;
+  holds_fmrs = attr.qp_type == IBV_QPT_RC && Pd::of(attr.pd).kernel_pd().fmr_keys();
+  if (const int error = choose_format(context, attr.qp_type, holds_fmrs, format)) return error;
+  if (const int error = check_options(context, attr, format)) return error;
+  if (const int error = check_capacity(context, attr.cap)) return error;
+
+  cap = {.max_send_wr = std::max(attr.cap.max_send_wr, 1u),
+         .max_recv_wr = std::max(attr.cap.max_recv_wr, 1u),
+         .max_send_sge = std::max(attr.cap.max_send_sge, 1u),
+         .max_recv_sge = std::max(attr.cap.max_recv_sge, 1u),
+         .max_inline_data = attr.cap.max_inline_data};
+  max_read_sges = std::min(cap.max_send_sge, Context::of(context).abilities().max_read_sges);
+  signal_all = attr.sq_sig_all;
+  return 0;
+}
+
+// RC reports its sends in one progress CQE at a time. Each side can add one error.
+CqLoad QpPlan::send_load() const {
+  const bool cqe_per_request = !reliable() || holds_fmrs;
+  return {.completions = cqe_per_request ? cap.max_send_wr : 0, .overhead = reliable() ? 2u : 1u};
+}
+
+CqLoad QpPlan::recv_load() const {
+  return {.completions = cap.max_recv_wr, .overhead = 1};
+}
+
+}  // namespace mana

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// What an RDMA QP will be, decided from the application's request before anything is allocated.
+#pragma once
+
+#include "providers/mana/datapath/post/send_wqe.h"
+#include "providers/mana/verbs/cq/cq.h"
+
+namespace mana {
+
+struct QpPlan {
+  // Gives 0 or an errno.
+  int make(const ibv_qp_init_attr_ex& attr);
+
+  bool reliable() const { return format == Format::kLegacyRc || format == Format::kExtendedRc; }
+  bool datagram() const { return format == Format::kUd; }
+  CqLoad send_load() const;
+  CqLoad recv_load() const;
+
+  Format format;
+  ibv_qp_cap cap;
+  uint32_t max_read_sges;
+  bool signal_all;
+  bool holds_fmrs;
+};
+
+}  // namespace mana

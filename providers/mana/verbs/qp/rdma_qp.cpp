@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// How an RDMA QP is created and destroyed.
+#include "providers/mana/verbs/qp/rdma_qp.h"
+
+#include <sched.h>
+
+namespace mana {
+
+RdmaQp::RdmaQp(const ibv_qp_init_attr_ex& attr, const QpPlan& plan)
+    : Qp{},
+      plan_(plan),
+      pd_(&Pd::of(attr.pd)),
+      send_place_(attr.send_cq),
+      recv_place_(attr.recv_cq) {}
+
+int RdmaQp::open(const ibv_qp_init_attr_ex& attr) {
+  QueueIds ids{};
+  if (const int error = storage_.allocate(*pd_, plan_)) return error;
+  if (const int error = send_place_.reserve(Tracker::kSend, plan_.send_load())) return error;
+  if (const int error = recv_place_.reserve(Tracker::kRecv, plan_.recv_load())) return error;
+  if (const int error = create_in_kernel(attr, ids)) return error;
+
+  start_data_path(ids);
+  send_place_.attach(send_queue().tracker());
+  recv_place_.attach(recv_queue().tracker());
+  Context& device = Context::of(qp_base.context);
+  const Guard guard(device.qps_mutex);
+  device.qps.push_back(*this);
+  return 0;
+}
+
+int RdmaQp::create_in_kernel(const ibv_qp_init_attr_ex& attr, QueueIds& ids) {
+  // libibverbs reads only the handles, and each side names its own ring of the CQ.
+  ibv_cq send_ring{.context = pd_->context, .handle = send_place_.ring_handle()};
+  ibv_cq recv_ring{.context = pd_->context, .handle = recv_place_.ring_handle()};
+  ibv_qp_init_attr request{.qp_context = attr.qp_context,
+                           .send_cq = &send_ring,
+                           .recv_cq = &recv_ring,
+                           .cap = plan_.cap,
+                           .qp_type = attr.qp_type,
+                           .sq_sig_all = attr.sq_sig_all};
+  request.cap.max_inline_data = 0;  // the adapter never sees any
+  const int error = storage_.create_in_kernel(*pd_, qp_base, request, plan_.format, ids);
+  qp_base.send_cq = attr.send_cq;
+  qp_base.recv_cq = attr.recv_cq;
+  return checked(pd_->context, error, "create the QP");
+}
+
+void RdmaQp::start_data_path(const QueueIds& ids) {
+  const Context& device = Context::of(qp_base.context);
+  Pd& kernel_pd = pd_->kernel_pd();
+  const FmrKeys* fmr_keys = plan_.holds_fmrs ? kernel_pd.fmr_keys() : nullptr;
+  const bool shared = !pd_->single_threaded();
+  const auto sq = [](uint32_t id) { return id ? QueueName::sq(id) : QueueName::none(); };
+  const auto rq = [](uint32_t id) { return id ? QueueName::rq(id) : QueueName::none(); };
+  const FailureHandler on_failure{[](void* owner) {
+                                    auto& qp = *static_cast<RdmaQp*>(owner);
+                                    const Guard guard(qp.mutex_);
+                                    qp.follow_failure();
+                                  },
+                                  this};
+
+  const SendQueue::Config send{
+      .tracker = {.qp_num = qp_base.qp_num,
+                  .queues = {rq(ids.requester_rq), sq(ids.requester_sq), sq(ids.mmq)},
+                  .on_failure = on_failure,
+                  .doorbell = device.doorbell(),
+                  .records = storage_.send_records(),
+                  .mm_records = storage_.mm_records(),
+                  .rollback = storage_.rollback(),
+                  .datagram = plan_.datagram()},
+      .format = plan_.format,
+      .ring = {storage_.send_ring(), ids.requester_sq},
+      .read_ring = {storage_.read_ring(), ids.requester_rq},
+      .mmq = {.ring = {storage_.mm_ring(), ids.mmq}, .domain = &kernel_pd, .fmr_keys = fmr_keys},
+      .slots = storage_.slots(plan_),
+      .depth = plan_.cap.max_send_wr,
+      .max_sges = plan_.cap.max_send_sge,
+      .max_read_sges = plan_.max_read_sges,
+      .max_message_bytes = device.abilities().max_message_bytes,
+      .signal_all = plan_.signal_all,
+      .notifier = send_place_.queue().notifier(),
+      .shared = shared};
+  const RecvQueue::Config recv{.tracker = {.qp_num = qp_base.qp_num,
+                                           .queues = {rq(ids.responder_rq), sq(ids.responder_sq)},
+                                           .on_failure = on_failure,
+                                           .records = storage_.recv_records(),
+                                           .fmr_keys = fmr_keys,
+                                           .datagram = plan_.datagram()},
+                               .ring = {storage_.recv_ring(), ids.responder_rq},
+                               .depth = plan_.cap.max_recv_wr,
+                               .max_sges = plan_.cap.max_recv_sge,
+                               .doorbell = device.doorbell(),
+                               .notifier = recv_place_.queue().notifier(),
+                               .shared = shared};
+  queues_.emplace(send, send_place_.queue(), recv, recv_place_.queue());
+}
+
+// The QP is not reset first, since a destroy that fails must change nothing. The command waits for
+// the application to acknowledge its events, so no lock is held across it.
+int RdmaQp::close() {
+  const auto set_closing = [&](bool closing) {
+    const Guard guard(mutex_);
+    closing_ = closing;
+    queues_->hold_doorbells(closing);
+    if (!closing) follow_failure();
+  };
+  set_closing(true);
+  if (const int error = ibv_cmd_destroy_qp(verbs())) {
+    set_closing(false);
+    return checked(qp_base.context, error, "destroy the QP");
+  }
+
+  {
+    const Guard guard(Context::of(qp_base.context).qps_mutex);
+    List<RdmaQp>::remove(*this);
+  }
+  send_place_.detach(send_queue().tracker());
+  recv_place_.detach(recv_queue().tracker());
+  while (queues_->pinned()) sched_yield();
+  return 0;
+}
+
+}  // namespace mana

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// How an RDMA QP changes state: by ibv_modify_qp, or by following the adapter into ERR.
+#include "providers/mana/datapath/base/c_enum.h"
+#include "providers/mana/verbs/qp/rdma_qp.h"
+#include "providers/mana/verbs/qp/transitions.h"
+
+namespace mana {
+
+int RdmaQp::modify(const ibv_qp_attr& attr, int attr_mask) {
+  const Guard guard(mutex_);
+  const bool resets = (attr_mask & IBV_QP_STATE) && integer_of(attr.qp_state) == IBV_QPS_RESET;
+  if (!resets) follow_failure();
+  const ibv_qp_state from = state();
+  if (const int error = check_modify(qp_base, from, attr, attr_mask)) return error;
+
+  ibv_qp_attr changed = attributes_;
+  record_attributes(changed, attr, attr_mask);
+  if (plan_.datagram() && (attr_mask & IBV_QP_SQ_PSN)) {
+    if (const int error = mtu_of_port(changed.path_mtu)) return error;
+  }
+  if (const int error = kernel::modify_qp(qp_base, attr, attr_mask)) {
+    return checked(qp_base.context, error, "modify the QP");
+  }
+  attributes_ = changed;
+  send_queue().set_qkey(changed.qkey);
+  if (state() != from) enter(state());
+  return 0;
+}
+
+int RdmaQp::mtu_of_port(ibv_mtu& mtu) {
+  ibv_port_attr port{};
+  const int error = kernel::query_port(*qp_base.context, attributes_.port_num, port);
+  mtu = port.active_mtu;
+  return checked(qp_base.context, error, "query the port");
+}
+
+// The adapter is in this state already.
+void RdmaQp::enter(ibv_qp_state to) {
+  attributes_.qp_state = to;
+  switch (to) {
+    case IBV_QPS_RESET:
+      queues_->reset();
+      attributes_ = {};
+      fatal_ = false;
+      was_reset_ = true;
+      break;
+    case IBV_QPS_INIT:
+      recv_queue().open();
+      break;
+    case IBV_QPS_RTS:
+      send_queue().open(gdma::Psn(attributes_.sq_psn), 128u << attributes_.path_mtu);
+      break;
+    case IBV_QPS_ERR:
+      queues_->fail(kernel::fence_all_threads);
+      break;
+    default:
+      break;
+  }
+}
+
+int RdmaQp::set_state_in_kernel(ibv_qp_state to) {
+  ibv_qp_attr attr{.qp_state = to};
+  return kernel::modify_qp(qp_base, attr, IBV_QP_STATE);
+}
+
+// The adapter has stopped the QP by itself, so the flush goes ahead even if the command fails.
+void RdmaQp::follow_failure() {
+  if (closing_ || state() == IBV_QPS_ERR || !(fatal_ || queues_->saw_error())) return;
+  checked(qp_base.context, set_state_in_kernel(IBV_QPS_ERR), "move the failed QP to ERR");
+  enter(IBV_QPS_ERR);
+}
+
+// The event waits in a queue, and may be read after the QP has been reset and connected anew. Then
+// the firmware can tell: it lets only a healthy QP stay in RTS.
+void RdmaQp::handle_fatal_event() {
+  const Guard guard(mutex_);
+  if (state() == IBV_QPS_RESET || (was_reset_ && state() == IBV_QPS_INIT)) return;
+  if (was_reset_ && state() == IBV_QPS_RTS && !closing_ && set_state_in_kernel(IBV_QPS_RTS) == 0) {
+    return;
+  }
+  fatal_ = true;
+  follow_failure();
+}
+
+void RdmaQp::handle_device_removal() {
+  const Guard guard(mutex_);
+  fatal_ = state() != IBV_QPS_RESET;
+  follow_failure();
+}
+
+void RdmaQp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) {
+  const Guard guard(mutex_);
+  follow_failure();
+  attr = attributes_;
+  attr.cur_qp_state = state();
+  attr.cap = plan_.cap;
+  init_attr = {.qp_context = qp_base.qp_context,
+               .send_cq = qp_base.send_cq,
+               .recv_cq = qp_base.recv_cq,
+               .cap = plan_.cap,
+               .qp_type = qp_base.qp_type,
+               .sq_sig_all = plan_.signal_all};
+}
+
+}  // namespace mana

@@ -30,7 +30,7 @@ void build_sample(ibv_qp_ex* qp, uint32_t requests) {
 // What a READ posted next looks like, which depends on every counter and both rings.
 std::vector<uint8_t> next_read(Script& s) {
   s.qp.post(wr::read(1, packets(1)));
-  EXPECT_EQ(s.doorbells(), s.qp.rings.rollback ? "READ 32+1, SQ 64" : "READ 32+1, SQ 128");
+  EXPECT_EQ(s.doorbells(), s.qp.rings.rollback ? "READ 32+1, SQ 64" : "READ 32, SQ 128");
   std::vector<uint8_t> bytes = s.qp.rings.send.bytes(0, 64);
   for (const uint8_t byte : s.qp.rings.read.bytes(0, 32)) bytes.push_back(byte);
   return bytes;
@@ -49,7 +49,7 @@ TEST_P(Builder, V82_NothingIsRungBeforeTheBatchIsComplete) {
   EXPECT_EQ(s.doorbells(), "");
   EXPECT_EQ(s.qp.rings.rollback ? s.qp.rings.rollback->right_units : 0, 0u);
   EXPECT_EQ(ibv_wr_complete(qp), 0);
-  EXPECT_EQ(s.doorbells(), s.qp.rings.rollback ? "READ 64+2, SQ 192" : "READ 64+2, SQ 384");
+  EXPECT_EQ(s.doorbells(), s.qp.rings.rollback ? "READ 64+2, SQ 192" : "READ 64, SQ 384");
 }
 
 TEST_P(Builder, V84_AnAbortAtAnyPositionRestoresRingsCountersAndSlots) {

@@ -79,8 +79,7 @@ TEST_F(ExtendedExample, RegistrationThenReadIntoIt) {
   EXPECT_EQ(hex(rings.send, 0x80, 64),
             "24000000 05370004 67030100 02000000 44332211 88776655 00220000 c4090000 "
             "01000000 02000000 00000000 00000000 01000000 00000000 00000000 00000000");
-  // The first counts its READ, as rdma-core's does; the kernel leaves that byte 0.
-  EXPECT_EQ(s_.rig.take_doorbells(), (Bells{{0x400, 0x0000'0020'0100'0209},
+  EXPECT_EQ(s_.rig.take_doorbells(), (Bells{{0x400, 0x0000'0020'0000'0209},
                                             {0x000, 0x0000'0040'0000'0106},
                                             {0x000, 0x0000'0100'0000'0104}}));
 }

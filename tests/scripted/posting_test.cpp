@@ -150,7 +150,7 @@ TEST_P(Posting, S5_NothingIsWrittenBeforeTheQpIsReady) {
 TEST_P(Posting, AListRingsEachRingOnceAndTheReadRingFirst) {
   Script s(GetParam());
   s.qp.post({silent(1), wr::read(2, packets(1)), wr::read(3, packets(1)), signaled(4)});
-  EXPECT_EQ(s.doorbells(), "READ 64+2, SQ 256");
+  EXPECT_EQ(s.doorbells(), read_bell(GetParam(), 64, 2) + ", SQ 256");
 }
 
 TEST_P(Posting, TheRequestsAheadOfARefusedOneAreRung) {
@@ -159,7 +159,7 @@ TEST_P(Posting, TheRequestsAheadOfARefusedOneAreRung) {
   EXPECT_EQ(s.qp.try_post({wr::read(1, packets(1)), wr::read(2, too_many), signaled(3)}).accepted,
             1u);
   EXPECT_EQ(s.qp.try_post({receive(1), wr::recv(2, too_many)}).accepted, 1u);
-  EXPECT_EQ(s.doorbells(), "READ 32+1, SQ 64, RQ 32+1");
+  EXPECT_EQ(s.doorbells(), read_bell(GetParam(), 32, 1) + ", SQ 64, RQ 32+1");
 }
 
 TEST_P(Posting, U1_ALongListOfReceivesRingsAfterEvery255) {
@@ -172,10 +172,12 @@ TEST_P(Posting, U1_ALongListOfReceivesRingsAfterEvery255) {
   EXPECT_EQ(s.doorbells(), "RQ 24512+255, RQ 32672+255, RQ 32736+2");
 }
 
-TEST_P(Posting, TheDoorbellsOfALongListOfReadsCountThemAll) {
+TEST_P(Posting, ALongListOfReadsRingsAfterEvery255OnlyIfTheyAreCounted) {
   Script s(GetParam(), {.send_depth = 600, .send_sges = 1});
   s.qp.post(std::vector(600, wr::read(1, packets(1))));
-  EXPECT_EQ(s.doorbells(), "READ 8160+255, READ 16320+255, READ 19200+90, SQ 38400");
+  EXPECT_EQ(s.doorbells(), GetParam() == Format::kLegacy
+                               ? "READ 8160+255, READ 16320+255, READ 19200+90, SQ 38400"
+                               : "READ 19200, SQ 38400");
 }
 
 TEST(Rollback, BoundsTheUnretiredWqesBeforeTheDoorbellRings) {

@@ -125,7 +125,7 @@ TEST_P(Reset, X4_ResetRewindsTheRingsButInitAndTheCqKeepTheirPlaces) {
   s.qp.post(receive(5));
   EXPECT_EQ(s.doorbells(), "RQ 32+1, RQ 64+1");
   s.connect(s.qp).post(wr::read(6, packets(1)));
-  EXPECT_EQ(s.doorbells(), "READ 32+1, SQ 64");
+  EXPECT_EQ(s.doorbells(), read_bell(GetParam(), 32, 1) + ", SQ 64");
   s.qp.deliver(0);
   EXPECT_EQ(s.cq.take(), "4 ok");
 }

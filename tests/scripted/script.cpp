@@ -172,6 +172,11 @@ std::string Script::doorbells() {
   return text;
 }
 
+std::string read_bell(Format format, uint32_t position, uint32_t count) {
+  return fmt::format("READ {}{}", position,
+                     format == Format::kLegacy ? fmt::format("+{}", count) : "");
+}
+
 std::string format_name(const testing::TestParamInfo<Format>& info) {
   return info.param == Format::kLegacy ? "legacy" : "extended";
 }

@@ -110,6 +110,9 @@ class Script {
   PlayedQp& qp;
 };
 
+// The READ ring's doorbell as Script::doorbells() tells it. Only the legacy format counts the WQEs.
+std::string read_bell(Format format, uint32_t position, uint32_t count);
+
 std::string format_name(const testing::TestParamInfo<Format>& info);
 
 #define MANA_IN_BOTH_FORMATS(Suite)                                                      \

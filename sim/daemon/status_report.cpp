@@ -60,16 +60,25 @@ Json describe_context(const ContextStatus& context, const AdapterQps& adapter_qp
           {"qps", std::move(qps)}};
 }
 
-Json sum_counters(const Adapter& adapter) {
-  Json counters = Json::object();
-  for (const NamedCounter& counter : named_counters()) {
-    uint64_t sum = 0;
-    for (uint32_t port = 1; port <= adapter.config().limits.ports; ++port) {
-      sum += adapter.counters(port).*counter.value;
+Json count_by_port(const Adapter& adapter) {
+  Json ports = Json::array();
+  for (uint32_t port = 1; port <= adapter.config().limits.ports; ++port) {
+    Json& counters = ports.emplace_back();
+    for (const NamedCounter& counter : named_counters()) {
+      counters[std::string(counter.name)] = adapter.counters(port).*counter.value;
     }
-    counters[std::string(counter.name)] = sum;
   }
-  return counters;
+  return ports;
+}
+
+Json sum_over(const Json& ports) {
+  Json sums = Json::object();
+  for (const Json& counters : ports) {
+    for (const auto& [name, value] : counters.items()) {
+      sums[name] = sums.value(name, uint64_t{}) + value.get<uint64_t>();
+    }
+  }
+  return sums;
 }
 
 template <class Range, class Describe>
@@ -89,6 +98,7 @@ Json collect_status(Fabric& fabric, std::span<const int> pids, uint64_t violatio
   const auto describe_id = [](const CmIdStatus& id) {
     return Json{{"pid", id.pid}, {"state", id.state}, {"local", id.local}, {"remote", id.remote}};
   };
+  const Json port_counters = count_by_port(fabric.adapter());
   return {{"daemon_pid", getpid()},
           {"profile", name_of(*fabric.options().profile)},
           {"removed", kernel.removed},
@@ -98,7 +108,8 @@ Json collect_status(Fabric& fabric, std::span<const int> pids, uint64_t violatio
           {"processes", list_of(pids, describe_process)},
           {"contexts", list_of(kernel.contexts, with_qps)},
           {"cm_ids", list_of(kernel.cm_ids, describe_id)},
-          {"counters", sum_counters(fabric.adapter())}};
+          {"counters", sum_over(port_counters)},
+          {"port_counters", port_counters}};
 }
 
 // The text is made from the JSON, so that the two cannot disagree.
@@ -122,6 +133,15 @@ std::string qp_text(const Json& qp) {
       word(qp, "received_bytes"), word(qp, "retransmissions"));
   if (const std::string why = word(qp, "failure"); !why.empty()) text += "    " + why + '\n';
   return text;
+}
+
+std::string counter_text(const Json& status, const char* name) {
+  std::string text = fmt::format("counter {} {}", name, word(status["counters"], name));
+  const Json& ports = status["port_counters"];
+  for (size_t index = 0; ports.size() > 1 && index < ports.size(); ++index) {
+    text += fmt::format(", port {}: {}", index + 1, word(ports[index], name));
+  }
+  return text + '\n';
 }
 
 std::string status_text(const Json& status) {
@@ -150,7 +170,7 @@ std::string status_text(const Json& status) {
                         word(id, "local"), word(id, "remote"));
   }
   for (const auto& [name, value] : status["counters"].items()) {
-    if (value != 0) text += fmt::format("counter {} {}\n", name, value.dump());
+    if (value != 0) text += counter_text(status, name.c_str());
   }
   return text;
 }

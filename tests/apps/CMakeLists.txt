@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # Unmodified programs on the simulator: one .cmake file for each family.
 
-# mana_pair_test(NAME SERVER word... CLIENT word... [OPTIONS word...] [LABELS label...]) adds the
-# case apps.NAME, which runs the two through ./pair with those options.
+# mana_pair_test(NAME [SERVER word...] CLIENT word... [OPTIONS word...] [LABELS label...]) adds
+# the case apps.NAME, which runs the two through ./pair with those options.
 function(mana_pair_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SERVER;CLIENT;OPTIONS;LABELS")
   mana_test(apps.${name}

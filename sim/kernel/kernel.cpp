@@ -37,6 +37,7 @@ struct Kernel::Parts {
   // To every context of the RDMA device, or of both devices.
   void broadcast(ibv_event_type type, uint32_t port, bool rdma_device_only);
   void give_addresses_to_adapter(const Port& port) const;
+  void report_moved_addresses(const Port& before, const Port& now);
 
   kernel::Machine machine;
   kernel::Driver driver{machine};
@@ -76,6 +77,16 @@ void Kernel::Parts::give_addresses_to_adapter(const Port& port) const {
     if (gid) gids.push_back(gid->address);
   }
   (void)machine.adapter.set_port_addresses(port.number, port.mac, gids);
+}
+
+void Kernel::Parts::report_moved_addresses(const Port& before, const Port& now) {
+  for (const auto& old : before.gids) {
+    for (const auto& gid : now.gids) {
+      if (old && gid && old->address == gid->address && old->net_device != gid->net_device) {
+        connections.address_moved(gid->address);
+      }
+    }
+  }
 }
 
 Kernel::Kernel(const KernelOptions& options, Adapter& adapter, Host& host)
@@ -172,6 +183,7 @@ void Kernel::set_interfaces(const std::vector<HostInterface>& interfaces) {
     if (port.gids == before[port.number - 1].gids) continue;
     parts_->give_addresses_to_adapter(port);
     parts_->broadcast(IBV_EVENT_GID_CHANGE, port.number, true);
+    parts_->report_moved_addresses(before[port.number - 1], port);
   }
   if (network.ports() != before) parts_->machine.host.sysfs_changed();
 }

@@ -34,8 +34,7 @@ struct CmFile::Handler {
   void (CmFile::*run)(Command&);
 };
 
-// Left out are multicast, which the device lacks, and the commands that carry AF_IB addresses.
-// librdmacm tries one of the latter as it starts, and keeps to the IP commands if that fails.
+// Multicast is left out, which the device lacks.
 const CmFile::Handler* CmFile::find_handler(uint32_t code) {
   static constexpr Handler kHandlers[] = {
       {RDMA_USER_CM_CMD_GET_EVENT, "cm_get_event", &CmFile::get_event},
@@ -43,11 +42,14 @@ const CmFile::Handler* CmFile::find_handler(uint32_t code) {
       {RDMA_USER_CM_CMD_DESTROY_ID, "cm_destroy_id", &CmFile::destroy_id},
       {RDMA_USER_CM_CMD_MIGRATE_ID, "cm_migrate_id", &CmFile::migrate_id},
       {RDMA_USER_CM_CMD_SET_OPTION, "cm_set_option", &CmFile::set_option},
-      {RDMA_USER_CM_CMD_BIND_IP, "cm_bind", &CmFile::bind},
+      {RDMA_USER_CM_CMD_BIND_IP, "cm_bind", &CmFile::bind_ip},
+      {RDMA_USER_CM_CMD_BIND, "cm_bind", &CmFile::bind},
       {RDMA_USER_CM_CMD_LISTEN, "cm_listen", &CmFile::listen},
-      {RDMA_USER_CM_CMD_RESOLVE_IP, "cm_resolve_address", &CmFile::resolve_address},
+      {RDMA_USER_CM_CMD_RESOLVE_IP, "cm_resolve_address", &CmFile::resolve_ip},
+      {RDMA_USER_CM_CMD_RESOLVE_ADDR, "cm_resolve_address", &CmFile::resolve_address},
       {RDMA_USER_CM_CMD_RESOLVE_ROUTE, "cm_resolve_route", &CmFile::resolve_route},
       {RDMA_USER_CM_CMD_QUERY_ROUTE, "cm_query_route", &CmFile::query_route},
+      {RDMA_USER_CM_CMD_QUERY, "cm_query", &CmFile::query},
       {RDMA_USER_CM_CMD_INIT_QP_ATTR, "cm_init_qp_attr", &CmFile::init_qp_attr},
       {RDMA_USER_CM_CMD_CONNECT, "cm_connect", &CmFile::connect},
       {RDMA_USER_CM_CMD_ACCEPT, "cm_accept", &CmFile::accept},
@@ -69,7 +71,7 @@ void CmFile::write(Call& call, UserRange data) {
     refuse(EINVAL, "command {} is unknown or cut short", header.cmd);
   }
   const Handler* handler = find_handler(header.cmd);
-  if (!handler) refuse(EOPNOTSUPP, "command {} is for multicast or AF_IB", header.cmd);
+  if (!handler) refuse(EOPNOTSUPP, "command {} is not modelled", header.cmd);
   call.trace.name = handler->name;
   Command command{call, {data.address + sizeof(header), header.in}, header.out};
   (this->*handler->run)(command);
@@ -174,10 +176,18 @@ void CmFile::get_event(Command& command) {
   if (event.request) manager_.move_to(channel_, *event.request);
 }
 
-void CmFile::bind(Command& command) {
+void CmFile::bind_ip(Command& command) {
   const auto request = command.request<rdma_ucm_bind_ip>(offsetof(rdma_ucm_bind_ip, id) + 4);
   CmId& id = live_id(command.call, request.id);
   manager_.bind(id, Endpoint::from(request.addr));
+  command.call.note("local={}", id.local.to_text());
+}
+
+void CmFile::bind(Command& command) {
+  const auto request = command.request<rdma_ucm_bind>();
+  if (request.reserved) refuse(EINVAL, "reserved fields are set");
+  CmId& id = live_id(command.call, request.id);
+  manager_.bind(id, Endpoint::from(request.addr, request.addr_size));
   command.call.note("local={}", id.local.to_text());
 }
 
@@ -187,12 +197,23 @@ void CmFile::listen(Command& command) {
   command.call.note("local={}", id.local.to_text());
 }
 
-void CmFile::resolve_address(Command& command) {
+void CmFile::resolve_ip(Command& command) {
   const auto request = command.request<rdma_ucm_resolve_ip>();
   CmId& id = live_id(command.call, request.id);
   std::optional<Endpoint> local;
   if (request.src_addr.sin6_family != AF_UNSPEC) local = Endpoint::from(request.src_addr);
   const Endpoint remote = Endpoint::from(request.dst_addr);
+  command.call.note("remote={}", remote.to_text());
+  manager_.resolve_address(id, local, remote);
+}
+
+void CmFile::resolve_address(Command& command) {
+  const auto request = command.request<rdma_ucm_resolve_addr>();
+  if (request.reserved) refuse(EINVAL, "reserved fields are set");
+  CmId& id = live_id(command.call, request.id);
+  std::optional<Endpoint> local;
+  if (request.src_size) local = Endpoint::from(request.src_addr, request.src_size);
+  const Endpoint remote = Endpoint::from(request.dst_addr, request.dst_size);
   command.call.note("remote={}", remote.to_text());
   manager_.resolve_address(id, local, remote);
 }
@@ -205,6 +226,22 @@ void CmFile::query_route(Command& command) {
   const auto request = command.request<rdma_ucm_query>();
   command.respond(request.response, manager_.route(live_id(command.call, request.id)),
                   offsetof(rdma_ucm_query_route_resp, ibdev_index));
+}
+
+void CmFile::query(Command& command) {
+  constexpr size_t kOldestAddressBytes = offsetof(rdma_ucm_query_addr_resp, ibdev_index);
+  const auto request = command.request<rdma_ucm_query>();
+  const CmId& id = live_id(command.call, request.id);
+  switch (request.option) {
+    case RDMA_USER_CM_QUERY_ADDR:
+      return command.respond(request.response, manager_.addresses(id), kOldestAddressBytes);
+    case RDMA_USER_CM_QUERY_GID:
+      return command.respond(request.response, manager_.gids(id), kOldestAddressBytes);
+    case RDMA_USER_CM_QUERY_PATH:
+      return command.respond(request.response, manager_.paths(id), offsetof(CmPaths, first));
+    default:
+      refuse(ENOSYS, "there is no query {}", request.option);
+  }
 }
 
 void CmFile::init_qp_attr(Command& command) {

@@ -29,11 +29,14 @@ class CmFile final : public File {
   void migrate_id(Command& command);
   void set_option(Command& command);
   void get_event(Command& command);
+  void bind_ip(Command& command);
   void bind(Command& command);
   void listen(Command& command);
+  void resolve_ip(Command& command);
   void resolve_address(Command& command);
   void resolve_route(Command& command);
   void query_route(Command& command);
+  void query(Command& command);
   void init_qp_attr(Command& command);
   void connect(Command& command);
   void accept(Command& command);

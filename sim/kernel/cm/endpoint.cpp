@@ -23,6 +23,26 @@ Endpoint Endpoint::from(const sockaddr_in6& address) {
   return endpoint;
 }
 
+Endpoint Endpoint::from(const __kernel_sockaddr_storage& address, size_t size_bytes) {
+  const auto as_gid = parse_prefix<GidSockaddr>(bytes_of(address));
+  const Endpoint endpoint = as_gid.family == AF_IB
+                                ? Endpoint{.family = AF_IB, .address = as_gid.gid}
+                                : from(parse_prefix<sockaddr_in6>(bytes_of(address)));
+  if (size_bytes != endpoint.sockaddr_bytes()) {
+    refuse(EINVAL, "an address of family {} does not have {} bytes", endpoint.family, size_bytes);
+  }
+  if (endpoint.family == AF_IB && endpoint.address != IpAddress{}) {
+    refuse(EAFNOSUPPORT, "AF_IB addresses are not modelled");
+  }
+  return endpoint;
+}
+
+uint16_t Endpoint::sockaddr_bytes() const {
+  if (family == AF_IB) return sizeof(GidSockaddr);
+  if (family == AF_INET6) return sizeof(sockaddr_in6);
+  return is_set() ? sizeof(sockaddr_in) : 0;
+}
+
 sockaddr_in6 Endpoint::to_sockaddr() const {
   if (family == AF_INET) {
     sockaddr_in ipv4{.sin_family = AF_INET, .sin_port = htons(port)};

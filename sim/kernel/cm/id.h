@@ -25,6 +25,7 @@ enum class CmEventType : uint32_t {
   kEstablished = 9,
   kDisconnected = 10,
   kDeviceRemoval = 11,
+  kAddrChange = 14,
   kTimewaitExit = 15,
 };
 

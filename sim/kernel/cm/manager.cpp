@@ -68,6 +68,7 @@ void ConnectionManager::listen(CmId& id) {
 
 void ConnectionManager::resolve_address(CmId& id, const std::optional<Endpoint>& local,
                                         Endpoint remote) {
+  if (remote.family == AF_IB) refuse(EAFNOSUPPORT, "AF_IB addresses are not modelled");
   const Endpoint wildcard{remote.family, remote.family == AF_INET ? kIpv4Any : IpAddress{}};
   if (id.state == CmState::kIdle) bind(id, local.value_or(wildcard));
   require_state(id, CmState::kBound);
@@ -96,6 +97,15 @@ void ConnectionManager::resolve_route(CmId& id) {
   require_state(id, CmState::kAddrResolved);
   id.state = CmState::kRouteResolved;
   post(id, CmEventType::kRouteResolved);
+}
+
+// To another interface, as when a bond fails over.
+void ConnectionManager::address_moved(const IpAddress& address) {
+  for (auto& [number, id] : ids_) {
+    if (id.local.address == address && id.state != CmState::kDeviceRemoved) {
+      post(id, CmEventType::kAddrChange);
+    }
+  }
 }
 
 // A listener on the wildcard address belongs to no device, and hears nothing.

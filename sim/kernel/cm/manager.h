@@ -5,6 +5,8 @@
 // waits for a timer. Where Linux would give up after its retries, the event comes at once.
 #pragma once
 
+#include <infiniband/sa.h>
+
 #include <map>
 #include <span>
 
@@ -13,6 +15,13 @@
 #include "sim/kernel/core/machine.h"
 
 namespace mana::sim::kernel {
+
+// rdma_ucm_query_path_resp with room for one path, which is all that RoCE has.
+struct CmPaths {
+  uint32_t count;
+  uint32_t reserved;
+  ibv_path_data first;
+};
 
 class ConnectionManager {
  public:
@@ -29,6 +38,7 @@ class ConnectionManager {
   void listen(CmId& id);
   void resolve_address(CmId& id, const std::optional<Endpoint>& local, Endpoint remote);
   void resolve_route(CmId& id);
+  void address_moved(const IpAddress& address);
   void remove_device();
   std::vector<CmIdStatus> status() const;
 
@@ -43,6 +53,9 @@ class ConnectionManager {
   // path.cpp
   ib_uverbs_qp_attr qp_attributes(const CmId& id, uint32_t qp_state) const;
   rdma_ucm_query_route_resp route(const CmId& id) const;
+  rdma_ucm_query_addr_resp addresses(const CmId& id) const;
+  rdma_ucm_query_addr_resp gids(const CmId& id) const;
+  CmPaths paths(const CmId& id) const;
 
  private:
   static constexpr size_t kMaxIds = 1 << 17;

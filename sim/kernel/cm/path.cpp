@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // What an identifier knows about its path, in the forms that librdmacm asks for.
+#include <endian.h>
 #include <infiniband/verbs.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "sim/kernel/cm/manager.h"
 
@@ -50,6 +52,22 @@ void add_send_attributes(const CmId& id, ib_uverbs_qp_attr& attributes) {
   attributes.retry_cnt = id.connection.retry_count;
   attributes.rnr_retry = id.connection.rnr_retry_count;
   attributes.max_rd_atomic = id.connection.initiator_depth;
+}
+
+template <class Sockaddr>
+__kernel_sockaddr_storage stored(const Sockaddr& address) {
+  return parse_prefix<__kernel_sockaddr_storage>(bytes_of(address));
+}
+
+GidSockaddr gid_sockaddr_of(const CmId& id, const Endpoint& endpoint) {
+  return {.pkey = Port::kPkey,
+          .gid = id.device_port ? endpoint.address : IpAddress{},
+          .service_id = htobe64(uint64_t{id.port_space} << 16 | endpoint.port)};
+}
+
+// A path record keeps a selector above each of these values.
+uint8_t exactly(uint8_t value) {
+  return kSelectExactly << 6 | value;
 }
 
 }  // namespace
@@ -117,6 +135,45 @@ rdma_ucm_query_route_resp ConnectionManager::route(const CmId& id) const {
   path.rate = IBV_RATE_100_GBPS;
   path.packet_life_time = id.ack_timeout ? std::max(*id.ack_timeout - 1, 0) : kPacketLifetime;
   return route;
+}
+
+rdma_ucm_query_addr_resp ConnectionManager::addresses(const CmId& id) const {
+  const rdma_ucm_query_route_resp known = route(id);
+  return {.node_guid = known.node_guid,
+          .port_num = known.port_num,
+          .pkey = known.ib_route[0].pkey,
+          .src_size = id.local.sockaddr_bytes(),
+          .dst_size = id.remote.sockaddr_bytes(),
+          .src_addr = stored(known.src_addr),
+          .dst_addr = stored(known.dst_addr),
+          .ibdev_index = known.ibdev_index};
+}
+
+rdma_ucm_query_addr_resp ConnectionManager::gids(const CmId& id) const {
+  rdma_ucm_query_addr_resp response = addresses(id);
+  response.src_size = response.dst_size = sizeof(GidSockaddr);
+  response.src_addr = stored(gid_sockaddr_of(id, id.local));
+  response.dst_addr = stored(gid_sockaddr_of(id, id.remote));
+  return response;
+}
+
+CmPaths ConnectionManager::paths(const CmId& id) const {
+  const rdma_ucm_query_route_resp known = route(id);
+  if (!known.num_paths) return {};
+  const ib_user_path_rec& path = known.ib_route[0];
+  ibv_path_record record{.service_id = gid_sockaddr_of(id, id.remote).service_id,
+                         .flowlabel_hoplimit = htobe32(path.hop_limit),
+                         .tclass = path.traffic_class,
+                         .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
+                         .pkey = path.pkey,
+                         .mtu = exactly(path.mtu),
+                         .rate = exactly(path.rate),
+                         .packetlifetime = exactly(path.packet_life_time)};
+  std::memcpy(record.sgid.raw, path.sgid, sizeof(path.sgid));
+  std::memcpy(record.dgid.raw, path.dgid, sizeof(path.dgid));
+  return {.count = 1,
+          .first = {.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,
+                    .path = record}};
 }
 
 }  // namespace mana::sim::kernel

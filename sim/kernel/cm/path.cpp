@@ -171,9 +171,10 @@ CmPaths ConnectionManager::paths(const CmId& id) const {
                          .packetlifetime = exactly(path.packet_life_time)};
   std::memcpy(record.sgid.raw, path.sgid, sizeof(path.sgid));
   std::memcpy(record.dgid.raw, path.dgid, sizeof(path.dgid));
-  return {.count = 1,
-          .first = {.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,
-                    .path = record}};
+  return {
+      .count = 1,
+      .first = {.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,
+                .path = record}};
 }
 
 }  // namespace mana::sim::kernel

@@ -76,7 +76,7 @@ TEST(CmResolve, OldAndNewCommandsDescribeOnePath) {
   TwoChannels ends;
   CmChannel& client = ends.client;
   const uint32_t id = client.create_id();
-  const rdma_ucm_bind_ip local{from_bytes<sockaddr_in6>(socket_address("127.0.0.1", 7001)), id};
+  const rdma_ucm_bind_ip local{0, from_bytes<sockaddr_in6>(socket_address("127.0.0.1", 7001)), id};
   const rdma_ucm_resolve_ip remote{
       {}, from_bytes<sockaddr_in6>(socket_address("127.0.0.1", 7000)), id};
   ASSERT_EQ(client.send(RDMA_USER_CM_CMD_BIND_IP, to_bytes(local)), 0);

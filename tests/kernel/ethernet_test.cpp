@@ -16,17 +16,6 @@ struct EthernetDevice : Opened {
                            {to_bytes(uapi::RawQpCommand{kRing, kRingBytes, port}), 16});
   }
 
-  Outcome create_rss_qp(uint32_t table, uint8_t function = uapi::RssQpCommand::kToeplitz) {
-    const ib_uverbs_ex_create_qp request{.pd_handle = pd,
-                                         .qp_type = IBV_QPT_RAW_PACKET,
-                                         .comp_mask = IB_UVERBS_CREATE_QP_MASK_IND_TABLE,
-                                         .rwq_ind_tbl_handle = table};
-    return verbs.write(IB_USER_VERBS_CMD_FLAG_EXTENDED | +IB_USER_VERBS_EX_CMD_CREATE_QP,
-                       {to_bytes(request), sizeof(ib_uverbs_ex_create_qp_resp)},
-                       {to_bytes(uapi::RssQpCommand{.rx_hash_function = function, .port = 1}),
-                        sizeof(uapi::RssQpResponse)});
-  }
-
   const uint32_t pd = verbs.alloc_pd().handle();
 };
 
@@ -55,11 +44,13 @@ TEST(RawQp, NeedsThePrivilegeAPortAndACqOfItsOwn) {
 TEST(RssQp, GivesEachWqItsIdsAndHoldsTheTable) {
   EthernetDevice device({});
   const uint32_t wq = device.new_wq();
-  EXPECT_EQ(device.create_rss_qp(device->create_table(1, {wq, wq}).handle()).error, EINVAL);
+  EXPECT_EQ(device->create_rss_qp(device.pd, device->create_table(1, {wq, wq}).handle()).error,
+            EINVAL);
   const uint32_t table = device->create_table(1, {wq, device.new_wq()}).handle();
-  EXPECT_EQ(device.create_rss_qp(table, 2).error, EINVAL);
+  EXPECT_EQ(device->create_rss_qp(device.pd, table, {.rx_hash_function = 2, .port = 1}).error,
+            EINVAL);
 
-  const auto ids = from_bytes<uapi::RssQpResponse>(device.create_rss_qp(table).driver);
+  const auto ids = from_bytes<uapi::RssQpResponse>(device->create_rss_qp(device.pd, table).driver);
   EXPECT_EQ(ids.num_entries, 2u);
   EXPECT_NE(ids.entries[0].wqid, ids.entries[1].wqid);
   EXPECT_NE(ids.entries[0].cqid, ids.entries[1].cqid);
@@ -71,9 +62,9 @@ TEST(RssQp, GivesEachWqItsIdsAndHoldsTheTable) {
 TEST(RssQp, NewKernelsWantARawQpFirst) {
   EthernetDevice device({.profile = kExtended});
   const uint32_t table = device->create_table(0, {device.new_wq()}).handle();
-  EXPECT_EQ(device.create_rss_qp(table).error, EINVAL);
+  EXPECT_EQ(device->create_rss_qp(device.pd, table).error, EINVAL);
   ASSERT_EQ(device.create_raw_qp(device.pd, device.new_cq()).error, 0);
-  EXPECT_EQ(device.create_rss_qp(table).error, 0);
+  EXPECT_EQ(device->create_rss_qp(device.pd, table).error, 0);
 }
 
 }  // namespace

@@ -37,6 +37,7 @@ TEST(AsyncEvents, AFatalQpIsReportedToItsOwnerAlone) {
   Opened device(kOldest);
   const Uverbs bystander(device.program);
   const Outcome qp = device->create_rc_qp();
+  ASSERT_EQ(device->modify_qp(to_init(qp.handle(), 1)).error, 0);
   ASSERT_TRUE(
       device.computer.kernel.make_qp_fatal(from_bytes<ib_uverbs_create_qp_resp>(qp.core).qpn));
   EXPECT_EQ(take_async_events(device.verbs), (AsyncEvents{{IBV_EVENT_QP_FATAL, kUserHandle}}));

@@ -64,25 +64,6 @@ TEST(Qp, AnOldKernelAnswersAnExtendedCommandWithALegacyQp) {
   EXPECT_EQ(create_on(kExtended, IBV_QPT_RC, to_bytes(rings, 40)).error, EINVAL);
 }
 
-ib_uverbs_modify_qp to_init(uint32_t qp, uint8_t port) {
-  return {.qp_handle = qp,
-          .attr_mask = IBV_QP_STATE | IBV_QP_PORT,
-          .qp_state = IBV_QPS_INIT,
-          .port_num = port};
-}
-
-ib_uverbs_modify_qp to_rtr(uint32_t qp, uint8_t port, uint8_t gid_index, const char* peer) {
-  ib_uverbs_modify_qp request{
-      .dest = {.sgid_index = gid_index, .is_global = 1, .port_num = port},
-      .qp_handle = qp,
-      .attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
-      .rq_psn = 0x7700'0005,
-      .qp_state = IBV_QPS_RTR,
-      .path_mtu = IBV_MTU_2048};
-  std::ranges::copy(ip(peer), request.dest.dgid);
-  return request;
-}
-
 TEST(ModifyQp, TheCoreChecksTheAddressAndFirmwareTheRest) {
   Opened device(kExtended);
   const uint32_t qp = device->create_rc_qp().handle();

@@ -60,6 +60,25 @@ Outcome outcome_of(const sim::CallResult& result) {
 
 }  // namespace
 
+ib_uverbs_modify_qp to_init(uint32_t qp, uint8_t port) {
+  return {.qp_handle = qp,
+          .attr_mask = IBV_QP_STATE | IBV_QP_PORT,
+          .qp_state = IBV_QPS_INIT,
+          .port_num = port};
+}
+
+ib_uverbs_modify_qp to_rtr(uint32_t qp, uint8_t port, uint8_t gid_index, const char* peer) {
+  ib_uverbs_modify_qp request{
+      .dest = {.sgid_index = gid_index, .is_global = 1, .port_num = port},
+      .qp_handle = qp,
+      .attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+      .rq_psn = 0x7700'0005,
+      .qp_state = IBV_QPS_RTR,
+      .path_mtu = IBV_MTU_2048};
+  std::ranges::copy(ip(peer), request.dest.dgid);
+  return request;
+}
+
 uint32_t Outcome::handle() const {
   if (error) throw std::system_error(error, std::generic_category(), "the command failed");
   return from_bytes<uint32_t>(core);
@@ -184,6 +203,16 @@ Outcome Uverbs::create_table(uint32_t log_size, const std::vector<uint32_t>& wqs
             {request, sizeof(Response)});
   outcome.core = to_bytes(from_bytes<Response>(outcome.core).ind_tbl_handle);
   return outcome;
+}
+
+Outcome Uverbs::create_rss_qp(uint32_t pd, uint32_t table, const uapi::RssQpCommand& driver) {
+  const ib_uverbs_ex_create_qp request{.pd_handle = pd,
+                                       .qp_type = IBV_QPT_RAW_PACKET,
+                                       .comp_mask = IB_UVERBS_CREATE_QP_MASK_IND_TABLE,
+                                       .rwq_ind_tbl_handle = table};
+  return write(IB_USER_VERBS_CMD_FLAG_EXTENDED | +IB_USER_VERBS_EX_CMD_CREATE_QP,
+               {to_bytes(request), sizeof(ib_uverbs_ex_create_qp_resp)},
+               {to_bytes(driver), sizeof(uapi::RssQpResponse)});
 }
 
 }  // namespace mana::test

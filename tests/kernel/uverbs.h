@@ -52,6 +52,16 @@ inline constexpr uint64_t kRing = 0x1000;  // the kernel lets rings overlap, so 
 inline constexpr uint32_t kRingBytes = 4096;
 inline constexpr uint64_t kUserHandle = 0x1234'5678'9abc;
 
+ib_uverbs_modify_qp to_init(uint32_t qp, uint8_t port);
+ib_uverbs_modify_qp to_rtr(uint32_t qp, uint8_t port, uint8_t gid_index, const char* peer);
+
+inline constexpr uapi::RssQpCommand kRssOnPort1{.rx_hash_function = uapi::RssQpCommand::kToeplitz,
+                                                .port = 1};
+
+// For the legacy format, whose send ring ends in a rollback area.
+inline constexpr uapi::RcQpCommand kRcRings{{kRing, kRing, kRing, kRing},
+                                            {kRingBytes + 16, kRingBytes, kRingBytes, kRingBytes}};
+
 // An open device file with a context.
 class Uverbs {
  public:
@@ -73,14 +83,12 @@ class Uverbs {
   Outcome modify_qp(const ib_uverbs_modify_qp& request);
   Outcome create_wq(uint32_t pd, uint32_t cq);
   Outcome create_table(uint32_t log_size, const std::vector<uint32_t>& wqs);
+  Outcome create_rss_qp(uint32_t pd, uint32_t table,
+                        const uapi::RssQpCommand& driver = kRssOnPort1);
 
   Program& program;
   const sim::FileId file;
   const Outcome context;  // its file is that of the asynchronous events
 };
-
-// For the legacy format, whose send ring ends in a rollback area.
-inline constexpr uapi::RcQpCommand kRcRings{{kRing, kRing, kRing, kRing},
-                                            {kRingBytes + 16, kRingBytes, kRingBytes, kRingBytes}};
 
 }  // namespace mana::test

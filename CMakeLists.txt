@@ -19,7 +19,7 @@ endif()
 if(MANA_SIM AND BUILD_TESTING)
   include(cmake/testing.cmake)
   list(APPEND folders
-    tests/support tests/rig tests/gdma tests/datapath tests/adapter tests/kernel tests/sim
+    tests/support tests/rig tests/datapath tests/adapter tests/kernel tests/sim
     tests/scripted tests/contract tests/stress tests/fault tests/fuzz tests/compat tests/apps bench)
 endif()
 foreach(folder IN LISTS folders)

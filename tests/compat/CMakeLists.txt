@@ -1,7 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-if(NOT TARGET mana)
-  return()
-endif()
 find_package(fmt REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_UNITY_BUILD OFF)

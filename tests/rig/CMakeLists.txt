@@ -3,12 +3,8 @@ add_library(test_rig STATIC descriptors.cpp interpose.cpp machine.cpp queues.cpp
 target_link_libraries(test_rig
   PUBLIC test_support mana_sim_kernel mana_sim_adapter
   PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
-if(TARGET mana)
-  target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="$<TARGET_SONAME_FILE:mana>")
-  add_dependencies(test_rig mana)
-else()
-  target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="libmana.so.1")
-endif()
+target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="$<TARGET_SONAME_FILE:mana>")
+add_dependencies(test_rig mana)
 
 # No code of a test names the calls in interpose.cpp, so they must be asked for and exported.
 target_link_options(test_rig INTERFACE LINKER:--undefined=__xstat LINKER:--export-dynamic)

@@ -1,7 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-if(NOT TARGET mana)
-  return()
-endif()
 find_package(fmt REQUIRED)
 
 mana_test_program(scripted_test

@@ -22,8 +22,8 @@ const char* below(std::string_view prefix, const char* path) {
 }
 
 bool is_redirected(const char* path) {
-  for (const char* root = settings().redirected.data(); *root; root += std::strspn(root, ":")) {
-    const size_t length = std::strcspn(root, ":");
+  for (const char* root = settings().redirected.data(); *root; root += std::strspn(root, " ")) {
+    const size_t length = std::strcspn(root, " ");
     if (below({root, length}, path)) return true;
     root += length;
   }

@@ -12,7 +12,7 @@ inline constexpr char kDeviceDirectory[] = "/dev/infiniband";
 inline constexpr char kDirectoryVariable[] = "MANA_SIM_FABRIC_DIR";
 // The number of the `mana-sim run` that is to print what the daemon says about the program.
 inline constexpr char kRunVariable[] = "MANA_SIM_RUN";
-// The absolute paths that are redirected, with colons between them.
+// The absolute paths that are redirected, with spaces between them.
 inline constexpr char kRedirectedVariable[] = "MANA_SIM_REDIRECTED";
 // The only provider file that may open the device. Unset, any may.
 inline constexpr char kProviderVariable[] = "MANA_SIM_PROVIDER";

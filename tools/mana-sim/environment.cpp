@@ -73,7 +73,7 @@ void withdraw_outer_provider() {
 
 std::string redirected_paths() {
   std::string paths = kDeviceDirectory;
-  for (const std::string_view root : Kernel::sysfs_roots()) paths += fmt::format(":/sys/{}", root);
+  for (const std::string_view root : Kernel::sysfs_roots()) paths += fmt::format(" /sys/{}", root);
   return paths;
 }
 

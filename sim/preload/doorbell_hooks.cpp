@@ -136,10 +136,14 @@ MANA_HOOK(void*, mmap,
   install_doorbell_trap(next_sigaction.get());
   const int socket = move_out_of_the_way(answer.descriptor);
   const int placement = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE);
-  void* page = next_mmap(start, kDoorbellPageBytes, PROT_NONE,
+  void* page = next_mmap(start, kDoorbellPageBytes, PROT_WRITE,
                          placement | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (page != MAP_FAILED) {
-    if (watch_doorbell_page(page, send_doorbell, socket)) return page;
+    *static_cast<uint64_t*>(page) = kDoorbellPageMark;
+    if (mprotect(page, kDoorbellPageBytes, PROT_NONE) == 0 &&
+        watch_doorbell_page(page, send_doorbell, socket)) {
+      return page;
+    }
     next_munmap(page, kDoorbellPageBytes);
     errno = ENOMEM;
   }

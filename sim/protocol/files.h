@@ -9,6 +9,8 @@
 
 #include <sys/stat.h>
 
+#include <cstdint>
+
 namespace mana::sim::host {
 
 inline constexpr char kReadableToken = '\xa5';
@@ -16,5 +18,9 @@ inline constexpr char kReadableToken = '\xa5';
 inline constexpr mode_t kMarkedPermissions = S_ISVTX | S_IRUSR | S_IWUSR | S_IXGRP;
 inline constexpr mode_t kKernelFileMode = S_IFIFO | kMarkedPermissions;
 inline constexpr mode_t kNetlinkSocketMode = S_IFSOCK | kMarkedPermissions;
+
+// The first word of a doorbell page. Programs cannot read it, but a debugger can, and so tells
+// doorbells from faults.
+inline constexpr uint64_t kDoorbellPageMark = 0x6d61'6e61'2d73'696d;  // "mana-sim"
 
 }  // namespace mana::sim::host

@@ -15,6 +15,7 @@
 
 #include "tools/mana-sim/capture.h"
 #include "tools/mana-sim/connection.h"
+#include "tools/mana-sim/debugger.h"
 
 namespace mana::sim::host {
 namespace {
@@ -121,7 +122,7 @@ class Run {
     if (!hold) throw std::runtime_error("the daemon ended before the command could start");
     export_surroundings(
         {options_.fabric, directory_, connection_.run_number(), libraries_, options_.provider});
-    return {options_.command, hold->descriptor()};
+    return {prepare_if_debugger(options_.command), hold->descriptor()};
   }
 
   int supervise(const Command& command) {

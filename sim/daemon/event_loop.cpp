@@ -11,6 +11,10 @@
 namespace mana::sim::host {
 namespace {
 
+// A socket that is only shut down stays readable for ever, so that counts as a hang-up too.
+constexpr uint32_t kAlwaysWanted = EPOLLIN | EPOLLRDHUP;
+constexpr uint32_t kHangups = EPOLLHUP | EPOLLRDHUP | EPOLLERR;
+
 int wait_for_events(int epoll, std::span<epoll_event> events,
                     std::optional<std::chrono::nanoseconds> timeout) {
   using std::chrono::milliseconds;
@@ -30,7 +34,7 @@ int wait_for_events(int epoll, std::span<epoll_event> events,
 
 EventLoop::Watch::Watch(EventLoop& loop, int descriptor, Handlers handlers)
     : loop_(loop), descriptor_(descriptor), id_(++loop.last_id_) {
-  epoll_event event{.events = EPOLLIN, .data = {.u64 = id_}};
+  epoll_event event{.events = kAlwaysWanted, .data = {.u64 = id_}};
   checked(epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, descriptor_, &event),
           "cannot watch a descriptor");
   loop_.handlers_.emplace(id_, std::move(handlers));
@@ -43,7 +47,8 @@ EventLoop::Watch::~Watch() {
 
 void EventLoop::Watch::await_room(bool wanted) {
   if (std::exchange(awaits_room_, wanted) == wanted) return;
-  epoll_event event{.events = wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, .data = {.u64 = id_}};
+  epoll_event event{.events = wanted ? kAlwaysWanted | EPOLLOUT : kAlwaysWanted,
+                    .data = {.u64 = id_}};
   checked(epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_MOD, descriptor_, &event),
           "cannot watch a descriptor");
 }
@@ -56,7 +61,7 @@ void EventLoop::poll(std::optional<std::chrono::nanoseconds> timeout) {
   if (count < 0 && errno == EINTR) return;
   const auto events = std::span(room).first(checked(count, "cannot wait for events"));
   for (const epoll_event& event : events) {
-    if (event.events & (EPOLLHUP | EPOLLERR)) dispatch(event.data.u64, &Handlers::on_hangup);
+    if (event.events & kHangups) dispatch(event.data.u64, &Handlers::on_hangup);
   }
   for (const epoll_event& event : events) dispatch(event.data.u64, &Handlers::on_ready);
 }

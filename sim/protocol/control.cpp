@@ -30,6 +30,7 @@ FabricOptions FabricOptions::completed() const {
 void ControlStream::queue(Topic topic, std::string_view body) {
   outgoing_ += body_of(ControlHeader{topic, static_cast<uint32_t>(body.size())});
   outgoing_ += body;
+  queued_bytes_ += sizeof(ControlHeader) + body.size();
 }
 
 void ControlStream::flush() {

@@ -106,16 +106,19 @@ class ControlStream {
   // Sends what the socket takes. What a vanished peer cannot take is dropped.
   void flush();
   size_t unsent_bytes() const { return outgoing_.size() - sent_bytes_; }
+  uint64_t queued_bytes() const { return queued_bytes_; }  // ever
 
   // Reads once. Returns false if the peer is gone.
   bool fill();
   // The next message that has arrived whole.
   std::optional<ControlMessage> take();
+  size_t untaken_bytes() const { return incoming_.size() - taken_bytes_; }
 
  private:
   Descriptor socket_;
   std::string outgoing_;
   size_t sent_bytes_ = 0;
+  uint64_t queued_bytes_ = 0;
   std::string incoming_;
   size_t taken_bytes_ = 0;
 };

@@ -4,6 +4,12 @@
 #include "sim/daemon/status_report.h"
 
 namespace mana::sim::host {
+namespace {
+
+// A command's requests are small, and it reads each answer before it asks again.
+constexpr size_t kMostUnservedBytes = 4096;
+
+}  // namespace
 
 void Controllers::add(Descriptor socket) {
   const uint64_t run = ++last_run_;
@@ -23,14 +29,17 @@ void Controllers::flush() {
 }
 
 void Controllers::serve(uint64_t run) {
-  ControlStream& stream = connections_.at(run).stream;
-  if (!stream.fill()) return drop(run);
+  Connection& connection = connections_.at(run);
+  ControlStream& stream = connection.stream;
+  if (!stream.fill() || stream.untaken_bytes() > kMostUnservedBytes) return drop(run);
   while (const std::optional<ControlMessage> message = stream.take()) {
+    if (!connection.has_sent_answer()) return drop(run);
     try {
       stream.queue(Topic::kDone, perform(run, *message));
     } catch (const std::runtime_error& failure) {
       stream.queue(Topic::kFailed, failure.what());
     }
+    connection.answer_end_bytes = stream.queued_bytes();
   }
 }
 

@@ -27,7 +27,12 @@ class Controllers {
  private:
   struct Connection {
     explicit Connection(Descriptor socket) : stream(std::move(socket)) {}
+    bool has_sent_answer() const {
+      return stream.queued_bytes() - stream.unsent_bytes() >= answer_end_bytes;
+    }
+
     ControlStream stream;
+    uint64_t answer_end_bytes = 0;  // where in the stream the latest answer ends
     std::optional<EventLoop::Watch> watch;
   };
 

@@ -23,7 +23,6 @@ void NetlinkSockets::answer(uint32_t port_id) {
   const int socket = sockets_.at(port_id).descriptor.get();
   alignas(uint64_t) std::array<std::byte, 8192> request;
   const ssize_t size_bytes = recv(socket, request.data(), request.size(), 0);
-  if (size_bytes == 0) sockets_.erase(port_id);  // shut down, and so readable for ever
   if (size_bytes <= 0) return;
   for (const auto& datagram : kernel_.netlink(std::span(request).first(size_bytes), port_id)) {
     send(socket, datagram.data(), datagram.size(), MSG_NOSIGNAL);  // netlink too drops when full

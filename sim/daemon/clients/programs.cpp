@@ -62,9 +62,9 @@ void Programs::serve(Connection& connection) {
   const Outcome outcome = connection.process
                               ? attempt(*connection.process, request, std::move(received[0]))
                               : greet(connection, request, std::move(received));
-  if (!send_message(connection.socket.get(), outcome.reply, {outcome.descriptor.get(), -1})) {
-    drop(connection);
-  }
+  const bool is_answered =
+      send_message(connection.socket.get(), outcome.reply, {outcome.descriptor.get(), -1});
+  if (!is_answered || !connection.process) drop(connection);
 }
 
 void Programs::drop(Connection& connection) {

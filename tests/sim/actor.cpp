@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// A verbs program for the scripts in this folder. It connects two QPs and then does what each
+// argument says, printing one line for each.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <string>
+
+#include "tests/sim/loopback.h"
+#include "tests/sim/mischief.h"
+
+namespace mana::test {
+namespace {
+
+std::string outcome(const void* created) {
+  return created ? "ok" : strerrorname_np(errno);
+}
+
+std::string write_with_bad_key(Loopback& loop) {
+  Remote target = loop.target.remote();
+  target.rkey += 0x7700;
+  loop.requester.post(wr::write(0, {loop.source.sge()}, target));
+  return ibv_wc_status_str(loop.cq.wait().status);
+}
+
+template <class Word>
+std::string ring_nonsense(Loopback& loop) {
+  void* page = mmap(nullptr, kPageBytes, PROT_WRITE, MAP_SHARED, loop.device.context()->cmd_fd, 0);
+  *static_cast<volatile Word*>(page) = 0x12'3454;  // the send queue of no QP
+  munmap(page, kPageBytes);
+  return "rung";
+}
+
+std::string register_megabyte(Loopback& loop) {
+  std::vector<char> memory(1 << 20);
+  const Mr mr(ibv_reg_mr(loop.pd.get(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE));
+  return outcome(mr.get());
+}
+
+std::string loaded_provider(Loopback& /*loop*/) {
+  std::ifstream maps("/proc/self/maps");
+  const auto post_send = reinterpret_cast<uintptr_t>(Device().context()->ops.post_send);
+  for (std::string line; std::getline(maps, line);) {
+    const uintptr_t end = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
+    if (post_send < end) return line.substr(line.find('/'));
+  }
+  return "none";
+}
+
+std::string wait_for_line(Loopback& /*loop*/) {
+  std::cout << "pause: waiting" << std::endl;
+  std::string line;
+  std::getline(std::cin, line);
+  return "over";
+}
+
+std::string target_memory(Loopback& loop) {
+  const Remote target = loop.target.remote();
+  return std::to_string(target.address) + ' ' + std::to_string(target.rkey);
+}
+
+[[gnu::noinline]] std::string touch_forbidden_page(Loopback& /*loop*/) {
+  void* page = mmap(nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  *static_cast<volatile char*>(page) = 1;
+  return "survived";
+}
+
+[[gnu::noinline]] std::string overrun_heap(Loopback& loop) {
+  const std::vector<char> memory(loop.writes + 1);
+  return std::to_string(*(static_cast<const volatile char*>(memory.data()) + memory.size()));
+}
+
+using Act = std::function<std::string(Loopback&)>;
+
+std::map<std::string, Act> known_acts() {
+  return {
+      {"write", [](Loopback& loop) { return loop.write() ? "ok" : "failed"; }},
+      {"bad-key", write_with_bad_key},
+      {"bad-doorbell", ring_nonsense<uint64_t>},
+      {"short-doorbell", ring_nonsense<uint32_t>},
+      {"register", register_megabyte},
+      {"provider", loaded_provider},
+      {"pause", wait_for_line},
+      {"pid", [](Loopback&) { return std::to_string(getpid()); }},
+      {"qp", [](Loopback& loop) { return std::to_string(loop.responder.number()); }},
+      {"part-id",
+       [](Loopback& loop) { return std::to_string(loop.device.attributes().vendor_part_id); }},
+      {"post", [](Loopback& loop) { return loop.post_write(), "ok"; }},
+      {"alloc-pd",
+       [](Loopback& loop) { return outcome(Pd(ibv_alloc_pd(loop.device.context())).get()); }},
+      {"async",
+       [](Loopback& loop) { return ibv_event_type_str(loop.device.wait_event().event_type); }},
+      {"sleep-on-channel",
+       [](Loopback& loop) {
+         ibv_cq* cq = nullptr;
+         void* context = nullptr;
+         return outcome(ibv_get_cq_event(loop.channel.get(), &cq, &context) == 0 ? cq : nullptr);
+       }},
+      {"target", target_memory},
+      {"untouched", [](Loopback& loop) { return loop.target.is_blank() ? "yes" : "no"; }},
+      {"fault", touch_forbidden_page},
+      {"overrun", overrun_heap},
+      {"random-calls", send_random_calls},
+      {"babble", babble_on_control_socket},
+      {"shut-down", shut_sockets_down},
+      {"ring-every-queue", ring_every_queue},
+      {"foreign-key", use_foreign_key},
+      {"abandon", [](Loopback&) -> std::string { _exit(0); }},
+  };
+}
+
+}  // namespace
+}  // namespace mana::test
+
+int main(int count, char** arguments) {
+  try {
+    const auto acts = mana::test::known_acts();
+    mana::test::Loopback loop;
+    for (const std::string name : std::span(arguments + 1, count - 1)) {
+      const std::string result = acts.at(name)(loop);
+      std::cout << name << ": " << result << std::endl;
+    }
+    return 0;
+  } catch (const std::exception& failure) {
+    std::cerr << "actor: " << failure.what() << '\n';
+    return 1;
+  }
+}

@@ -151,7 +151,7 @@ constexpr std::array kWorkloads{
     workload<Sends<kGatheredWrite>>("write-4-sges", "further", "one WRITE of 4 SGEs, polled",
                                     {.send_sges = 4}),
     workload<EmptyPolls>("empty-poll-crowded", "further", "empty poll, 10,000 QPs on the CQ",
-                         {.qps = 10'000, .queue_depth = 16}),
+                         {.qps = 10'000, .queue_depth = 16, .cq_depth = 320'000}),
     Workload{"two-threads", "threads", "one thread posts WRITEs, another polls",
              post_and_poll_in_two_threads, nullptr},
     workload<Sends<kInlineWrite>>("write-inline", "ours", "one WRITE of 64 inline bytes, polled",

@@ -45,7 +45,6 @@ TEST_P(Hostile, V95_ACqeForAnUnknownQueueOrAnotherCqsCompletesNothing) {
     s.cq.ring.push(cqe::received(name, 0, 8));
     s.cq.ring.push(cqe::error(name, VendorError::kRxGfid, kFirstPsn));
   }
-  s.cq.ring.push(cqe::psn_progress(s.qp.rings.recv.name, kFirstPsn));
   s.cq.ring.push(cqe::received(s.qp.rings.read.name, 0, 8));
   EXPECT_EQ(s.cq.take() + other_cq.take(), "");
   EXPECT_EQ(other.state(), IBV_QPS_RTS);

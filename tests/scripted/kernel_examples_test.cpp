@@ -18,7 +18,8 @@ const uint8_t* address_at(const WorkRing& ring, uint32_t position) {
 RigOptions example_machine() {
   RigOptions options = played(sim::Profile::kProposed);
   options.adapter = default_adapter(options.profile);
-  options.adapter->numbering.first_key_index = 0x33;
+  // The FMR's key follows those of its pages and of its page table.
+  options.adapter->numbering.first_key_index = 0x31;
   return options;
 }
 
@@ -31,7 +32,7 @@ class ExtendedExample : public testing::Test {
 
   void post_registration_and_read() {
     const manadv_fmr_range ranges[]{{pages_.mr(), pages_.data() + 0x200, 0xe00},
-                                    {pages_.mr(), pages_.data() + 0x4000, 0xa00}};
+                                    {pages_.mr(), pages_.data() + 0x1000, 0xa00}};
     check(manadv_map_fmr(fmr_.get(), ranges, 2, 0x1000'0200,
                          IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
           "manadv_map_fmr");
@@ -44,8 +45,8 @@ class ExtendedExample : public testing::Test {
   void TearDown() override { s_.qp.destroy(); }
 
   Script s_{example_machine(), {.send_sges = 2}, 0x100};
+  Buffer pages_{s_.pd.get(), 2 * kPageBytes};
   Owned<manadv_fmr, manadv_free_fmr> fmr_{checked(manadv_alloc_fmr(s_.pd.get(), 16), "an FMR")};
-  Buffer pages_{s_.pd.get(), 5 * kPageBytes};
 };
 
 TEST_F(ExtendedExample, WriteWithImmediate) {
@@ -112,7 +113,9 @@ TEST(DatagramExample, SendWithItsAddressVector) {
   options.interfaces = {{.name = "eth0", .index = 2, .addresses = {ipv4(1), ipv4(2)}}};
   Script s(options, {.send_sges = 1, .type = IBV_QPT_UD}, 4);
 
-  ibv_ah_attr route = route_to(s.device.gid(1, 1), {});
+  Path path;
+  while (s.device.gid(1, path.gid_index).raw[12] != 10) ++path.gid_index;
+  ibv_ah_attr route = route_to(s.device.gid(1, path.gid_index + 1), path);
   route.grh.flow_label = 0x123;
   route.grh.traffic_class = 26 << 2;
   const Owned<ibv_ah, ibv_destroy_ah> ah(checked(ibv_create_ah(s.pd.get(), &route), "an AH"));

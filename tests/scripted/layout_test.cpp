@@ -70,7 +70,8 @@ class RingWalker {
       const uint32_t send_start = send_head_;
       const uint32_t read_start = read_head_;
       step(request);
-      if (read_head_ != read_start && (read_head_ - read_start) % 64 == 0) step(wr::read(1));
+      if (read_head_ != read_start && (read_head_ - read_start) % 64 == 0)
+        step(wr::read(1, {}, kTarget));
       if (!extended_ && (send_head_ - send_start) % 64 == 0) step(wr::send(1, distinct_sges(3)));
     }
   }

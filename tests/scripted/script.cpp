@@ -177,8 +177,8 @@ std::string read_bell(Format format, uint32_t position, uint32_t count) {
                      format == Format::kLegacy ? fmt::format("+{}", count) : "");
 }
 
-std::string format_name(const testing::TestParamInfo<Format>& info) {
-  return info.param == Format::kLegacy ? "legacy" : "extended";
+void PrintTo(Format format, std::ostream* out) {
+  *out << (format == Format::kLegacy ? "legacy" : "extended");
 }
 
 }  // namespace mana::test

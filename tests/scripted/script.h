@@ -25,6 +25,7 @@ inline constexpr uint64_t kAllSendOps =
     IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ;
 
 enum class Format { kLegacy, kExtended };
+void PrintTo(Format format, std::ostream* out);
 
 RigOptions played(Format format);
 RigOptions played(sim::Profile profile);
@@ -113,11 +114,9 @@ class Script {
 // The READ ring's doorbell as Script::doorbells() tells it. Only the legacy format counts the WQEs.
 std::string read_bell(Format format, uint32_t position, uint32_t count);
 
-std::string format_name(const testing::TestParamInfo<Format>& info);
-
 #define MANA_IN_BOTH_FORMATS(Suite)                                                      \
   using Suite = testing::TestWithParam<Format>;                                          \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Format::kLegacy, Format::kExtended), \
-                           format_name)
+                           testing::PrintToStringParamName())
 
 }  // namespace mana::test

@@ -49,11 +49,13 @@ int query_port(ibv_context& context, uint8_t port, ibv_port_attr& attr) {
   return ibv_cmd_query_port(&context, port, &attr, &command, command.kBytes);
 }
 
-int alloc_pd(ibv_context& context, ibv_pd& pd, uint32_t flags, uapi::PdResponse& out) {
+int alloc_pd(ibv_context& context, ibv_pd& pd, bool numbered, uint32_t flags,
+             uapi::PdResponse& out) {
   Command<ib_uverbs_alloc_pd, uapi::PdCommand> command{.payload = {.comp_mask = flags}};
   Response<ib_uverbs_alloc_pd_resp, uapi::PdResponse> response;
+  const size_t command_bytes = command.kBytes - (numbered ? 0 : sizeof command.payload);
   const int error =
-      ibv_cmd_alloc_pd(&context, &pd, &command, command.kBytes, &response, response.kBytes);
+      ibv_cmd_alloc_pd(&context, &pd, &command, command_bytes, &response, response.kBytes);
   out = response.payload;
   return error;
 }

@@ -13,7 +13,9 @@ namespace mana::kernel {
 int get_context(verbs_context& context, uapi::ContextResponse& response);
 int query_port(ibv_context& context, uint8_t port, ibv_port_attr& attr);
 
-int alloc_pd(ibv_context& context, ibv_pd& pd, uint32_t flags, uapi::PdResponse& response);
+// A kernel without PD numbers is sent no flags.
+int alloc_pd(ibv_context& context, ibv_pd& pd, bool numbered, uint32_t flags,
+             uapi::PdResponse& response);
 int reg_mr(ibv_pd& pd, void* address, size_t length, uint64_t iova, int access, driver::Mr& mr);
 int alloc_mw(ibv_pd& pd, ibv_mw_type type, ibv_mw& mw);
 

@@ -75,9 +75,6 @@ MANA_EXPORT int manadv_init_obj(manadv_obj* obj, uint64_t obj_type) {
   }
   if (obj_type & MANADV_OBJ_PD) {
     if (const int error = check_pair(obj->pd)) return error;
-    if (const int error = check_pd_flags(obj->pd.in->context, MANADV_PD_FLAGS_SHORT_PDN)) {
-      return error;
-    }
     obj->pd.out->pdn = Pd::of(obj->pd.in).kernel_pd().number();
   }
   return 0;

@@ -18,7 +18,8 @@ int Pd::open(ibv_context* owner, uint32_t flags) {
     if (!fmr_keys_) return refuse(owner, ENOMEM, "no memory for the table of FMR keys");
   }
   uapi::PdResponse response{};
-  const int error = kernel::alloc_pd(*owner, *this, flags, response);
+  const bool numbered = Context::of(owner).abilities().pd_numbers;
+  const int error = kernel::alloc_pd(*owner, *this, numbered, flags, response);
   number_ = response.pdn;
   return checked(owner, error, "allocate a PD");
 }

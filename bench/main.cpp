@@ -4,12 +4,12 @@
 #include <valgrind/callgrind.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "bench/many_qps.h"
@@ -29,26 +29,35 @@ constexpr char kUsage[] =
     "Prints a name and a value for each figure. `callgrind` runs under that tool, with\n"
     "--instr-atstart=no. MANA_RIG_PROVIDER names the provider; the default is this build's.\n";
 
-// Enough to go round every ring of a QP, and the CQ, before a measurement starts.
 constexpr uint32_t kSliceOperations = 16 * kOperationStep;
-constexpr uint32_t kWarmUpOperations = 8 * kSliceOperations;
 
 void report(std::string_view name, double value) {
   fmt::print("{}\t{:.4f}\n", name, value);
 }
 
-// Slices are short, so that most of them are never interrupted.
-void report_time(Stage& stage, Workload::Run run, uint32_t slice_operations) {
-  using Clock = std::chrono::steady_clock;
-  run(stage, kWarmUpOperations);
-  std::array<std::chrono::duration<double, std::nano>, 31> slices{};
-  for (auto& slice : slices) {
-    const auto start = Clock::now();
+double nanoseconds_on(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
+}
+
+// Slices are short, so that most of them are never interrupted. The first few only warm up. Two
+// threads can crawl on a busy machine, hence the patience.
+void report_time(Stage& stage, Workload::Run run, clockid_t clock, uint32_t slice_operations) {
+  constexpr size_t kWarmUpSlices = 8;
+  constexpr size_t kSlices = kWarmUpSlices + 31;
+  constexpr double kPatienceNanoseconds = 1e9;
+  std::vector<double> slices;
+  const double first_start = nanoseconds_on(clock);
+  for (double start = first_start;
+       slices.size() < kSlices && start - first_start < kPatienceNanoseconds;) {
     run(stage, slice_operations);
-    slice = Clock::now() - start;
+    const double end = nanoseconds_on(clock);
+    slices.push_back(end - std::exchange(start, end));
   }
+  if (slices.size() > kWarmUpSlices) slices.erase(slices.begin(), slices.begin() + kWarmUpSlices);
   std::sort(slices.begin(), slices.end());
-  report("ns", slices[slices.size() / 2].count() / slice_operations);
+  report("ns", slices[slices.size() / 2] / slice_operations);
 }
 
 void report_doorbells(Stage& stage, Workload::Run run) {
@@ -96,9 +105,11 @@ void measure_workload(std::string_view measure, const Workload& workload, Varian
 
   Stage stage(variant, workload.shape,
               measure == "doorbells" ? test::Doorbells::kRecorded : test::Doorbells::kIgnored);
-  if (measure == "time") {
+  if (threaded) {
     // A longer slice hides the start of its thread.
-    report_time(stage, run, threaded ? kWarmUpOperations : kSliceOperations);
+    report_time(stage, run, CLOCK_MONOTONIC, 4 * kSliceOperations);
+  } else if (measure == "time") {
+    report_time(stage, run, CLOCK_THREAD_CPUTIME_ID, kSliceOperations);
   } else if (measure == "doorbells") {
     report_doorbells(stage, run);
   } else {

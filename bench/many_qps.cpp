@@ -3,7 +3,7 @@
 
 #include <malloc.h>
 
-#include <chrono>
+#include <ctime>
 
 #include "bench/interfaces.h"
 #include "tests/rig/interpose.h"
@@ -41,10 +41,9 @@ class MemoryMeter final : test::MappingWatcher {
 
 template <class Work>
 double milliseconds_of(Work work) {
-  const auto start = std::chrono::steady_clock::now();
+  const std::clock_t start = std::clock();
   work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
+  return 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
 void create_with_work(Stage& stage, uint32_t count) {

@@ -60,7 +60,7 @@ function target_table(    growth) {
   speed_target("write-list", 5)
   speed_target("read-list", 5)
   speed_target("two-threads", 2)
-  if ("two-threads" in measured) {
+  if (has("two-threads", OURS, "shared_lines")) {
     at_most("cache lines that both threads write (Microsoft's: " \
             value("two-threads", THEIRS, "shared_lines") ")", "%.0f",
             value("two-threads", OURS, "shared_lines"), 0)

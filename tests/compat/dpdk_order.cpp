@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <stdexcept>
@@ -79,9 +80,9 @@ class Port {
     ibv_device_attr_ex attr{};
     check(ibv_query_device_ex(context_, nullptr, &attr), "ibv_query_device_ex");
     const ibv_device_attr& a = attr.orig_attr;
-    fmt::print("part {} raw caps {} ports {} QPs {} WRs {} CQEs {} SGEs {} MRs {} of {}\n",
-               a.vendor_part_id, attr.raw_packet_caps, a.phys_port_cnt, a.max_qp, a.max_qp_wr,
-               a.max_cqe, a.max_sge, a.max_mr, a.max_mr_size);
+    fmt::print("part {} raw caps {} ports {} QPs {} descriptors {} SGEs {} MRs {} of {}\n",
+               a.vendor_part_id, attr.raw_packet_caps, a.phys_port_cnt, a.max_qp,
+               std::min(a.max_qp_wr, a.max_cqe), a.max_sge, a.max_mr, a.max_mr_size);
 
     pd_.reset(checked(ibv_alloc_pd(context_), "ibv_alloc_pd"));
     ibv_parent_domain_init_attr parent{.pd = pd_.get(),
@@ -235,7 +236,7 @@ void run_port(sim::Profile profile) {
 void print_pd_numbers(sim::Profile profile) {
   Rig rig({.profile = profile});
   ibv_context* context = rig.open().context();
-  for (const uint32_t flags : {0u, uint32_t{MANADV_PD_FLAGS_SHORT_PDN}, 2u}) {
+  for (const uint32_t flags : {0u, uint32_t{MANADV_PD_FLAGS_SHORT_PDN}}) {
     const Pd pd(manadv_alloc_pd(context, flags));
     manadv_pd number{};
     manadv_obj objects{.pd = {pd.get(), &number}};

@@ -25,6 +25,7 @@ namespace doorbell = gdma::doorbell;
 constexpr int kConnections = 24;
 constexpr int kStepsPerConnection = 400;
 constexpr uint32_t kLongestList = 40;
+constexpr int kCqDepth = 448;  // a ring of 512 for both, though only ours adds headroom
 
 // Of Microsoft's provider, which refuses READs that do not fit.
 constexpr uint32_t kReadRingBytes = 4096;
@@ -80,7 +81,7 @@ class Connection {
               .psn = random.one_in(2) ? 0xff'ffff - random.below(5000) : random.below(1 << 24)},
         pd_(make_pd(device)),
         channel_(make_channel(device)),
-        cq_(device, 512, channel_.get()),
+        cq_(device, kCqDepth, channel_.get()),
         cq_ring_(newest_cq_ring(rig)),
         qp_(device, pd_.get(), cq_, cq_, options_),
         rings_(newest_qp_rings(rig)),

@@ -113,9 +113,9 @@ TEST(DatagramExample, SendWithItsAddressVector) {
   options.interfaces = {{.name = "eth0", .index = 2, .addresses = {ipv4(1), ipv4(2)}}};
   Script s(options, {.send_sges = 1, .type = IBV_QPT_UD}, 4);
 
-  Path path;
-  while (s.device.gid(1, path.gid_index).raw[12] != 10) ++path.gid_index;
-  ibv_ah_attr route = route_to(s.device.gid(1, path.gid_index + 1), path);
+  uint8_t source = 0;
+  while (s.device.gid(1, source).raw[12] != 10) ++source;
+  ibv_ah_attr route = route_to(s.device.gid(1, source + 1), {.gid_index = source});
   route.grh.flow_label = 0x123;
   route.grh.traffic_class = 26 << 2;
   const Owned<ibv_ah, ibv_destroy_ah> ah(checked(ibv_create_ah(s.pd.get(), &route), "an AH"));

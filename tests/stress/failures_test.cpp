@@ -41,10 +41,10 @@ class Failures : public Pair {
     append(all, send_cq.wait((shared_cq ? 2 : 1) * kCount - all.size()));
     if (!shared_cq) append(all, own_cq.wait(kCount));
 
-    const auto receives = std::ranges::stable_partition(
-        all, [](const ibv_wc& wc) { return wc.wr_id < kFirstReceive; });
-    EXPECT_TRUE(match({receives.begin(), receives.end()}, flushed(kFirstReceive, kCount)));
-    all.erase(receives.begin(), receives.end());
+    const auto receives = std::stable_partition(
+        all.begin(), all.end(), [](const ibv_wc& wc) { return wc.wr_id < kFirstReceive; });
+    EXPECT_TRUE(match({receives, all.end()}, flushed(kFirstReceive, kCount)));
+    all.erase(receives, all.end());
     expect_sends(all, bad, move_to_err);
   }
 

@@ -26,6 +26,8 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   void start() { set_mode(Mode::kRunning, datagram_ ? QueueName::none() : queues().rq); }
   bool has_work() const { return posted_index() != retired_index(); }
 
+  void mark_stopped() { Tracker::mark_stopped(posted_index()); }
+
   // Drops all records. No CQE for the QP may remain in the rings.
   void reset();
 

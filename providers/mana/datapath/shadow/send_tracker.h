@@ -28,6 +28,8 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   void start(gdma::Psn first_psn);
   bool has_work() const { return posted_index() != retired_index(); }
 
+  void mark_stopped() { Tracker::mark_stopped(posted_index()); }
+
   // Drops all records. No CQE for the QP may remain in the rings.
   void reset();
 

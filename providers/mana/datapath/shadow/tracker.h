@@ -82,7 +82,10 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }
   bool saw_error() const { return mode() == Mode::kErrorSeen; }
   // Promises that the adapter has written its last CQE for the QP and touches no more memory.
-  void mark_stopped() { stopped_.store(true, std::memory_order_release); }
+  void mark_stopped(uint32_t posted_index) {
+    stopped_at_index_ = posted_index;
+    stopped_.store(true, std::memory_order_release);
+  }
 
   // Call before emptying the CQ's rings, which then hold all that preceded the stop.
   void allow_flush_if_stopped() { may_flush_ = stopped_.load(std::memory_order_acquire); }
@@ -122,8 +125,9 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   }
   gdma::VendorError take_code(uint32_t index) {
     using enum gdma::VendorError;
-    return index == failing_index_ ? std::exchange(failing_code_, kSoftwareFlushed)
-                                   : kSoftwareFlushed;
+    // An error CQE can be polled after requests were posted in ERR, but is not about them.
+    const bool fails = index == failing_index_ && int32_t(index - stopped_at_index_) < 0;
+    return fails ? std::exchange(failing_code_, kSoftwareFlushed) : kSoftwareFlushed;
   }
 
   bool may_flush() const { return may_flush_; }
@@ -145,6 +149,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   uint32_t failing_index_ = 0;
   FailureHandler handler_;
   std::atomic<uint32_t> pins_{0};
+  uint32_t stopped_at_index_ = 0;
   gdma::VendorError failing_code_ = gdma::VendorError::kSoftwareFlushed;
   std::atomic<bool> stopped_{false};
   bool may_flush_ = false;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -161,6 +162,8 @@ TEST_F(Threads, V89_TheEventThreadFailsAQpThatHasNoLocks) {
   const ThreadDomain td = make_thread_domain(device);
   const Pd domain = make_parent_domain(a.pd.get(), td.get());
   const Cq cq = make_extended_cq(device, 32, nullptr, IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+  // Destroying a QP withdraws its unread event, which would leave a blocking read stuck.
+  ASSERT_EQ(fcntl(device.context()->async_fd, F_SETFL, O_NONBLOCK), 0);
   Workers workers;
   workers.loop([&] { device.try_event(); });
   for (int round = 0; round < 30; ++round) {

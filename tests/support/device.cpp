@@ -57,7 +57,10 @@ ibv_gid Device::gid(uint8_t port, int index) const {
 std::optional<ibv_async_event> Device::try_event() const {
   if (!is_readable(context_->async_fd)) return std::nullopt;
   ibv_async_event event{};
-  if (ibv_get_async_event(context_, &event)) check(errno, "ibv_get_async_event");
+  if (ibv_get_async_event(context_, &event)) {
+    if (errno == EAGAIN) return std::nullopt;
+    check(errno, "ibv_get_async_event");
+  }
   ibv_ack_async_event(&event);
   return event;
 }

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <endian.h>
+
 #include <cstring>
 
 #include "tests/contract/device/datagram.h"
@@ -82,6 +84,14 @@ TEST_F(Ud, ADatagramArrivesBehindAGrhThroughBothInterfaces) {
     gathered.sges.push_back(a.buffer.sge(30, 70));
     expect_delivery(gathered, 100, extended);
   }
+}
+
+TEST_F(Ud, AnImmediateArrivesBitForBit) {
+  b.qp.post(wr::recv(1, {b.buffer.sge()}));
+  a.qp.post(addressed(wr::send_with_imm(2, {}, htobe32(0x01020304)), ah, b.qp));
+  const ibv_wc wc = b.recv_cq.wait();
+  EXPECT_EQ(wc.wc_flags, unsigned{IBV_WC_GRH | IBV_WC_WITH_IMM});
+  EXPECT_EQ(be32toh(wc.imm_data), 0x01020304U);
 }
 
 TEST_F(Ud, TheGrhLeadsBackToTheSenderOverIpv4) {

@@ -65,8 +65,10 @@ TEST_F(Resize, ABusyQpDoesNotStarveThoseOfAnotherRing) {
     load(*busy, kDepth);
     load(*quiet, 1);
     settle();
-    EXPECT_EQ(of_qp(cq.wait(kDepth / 2), quiet->number()).size(), 1U);
-    cq.wait(kDepth / 2 + 1);
+    size_t turns = 0;
+    for (int poll = 0; poll < 4; ++poll) turns += of_qp(cq.wait(2), quiet->number()).size();
+    EXPECT_EQ(turns, 1U);
+    cq.wait(kDepth + 1 - 8);
     busy->post(wr::write(1));  // frees the slots of the unsignaled SENDs
     quiet->post(wr::write(1));
     ASSERT_TRUE(yields(cq, succeeded(1) + succeeded(1)));

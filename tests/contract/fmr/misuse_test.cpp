@@ -66,7 +66,8 @@ TEST_F(FmrMisuse, AQpOfAnotherPdNeitherRegistersNorReachesNorInvalidates) {
   const Send registration = fmr.registration(1, one_page());
   EXPECT_EQ(b.qp.try_post(registration), EINVAL);
   const Endpoint plain(device, Role::kRequester);
-  plain.qp.connect_to(plain.qp.address());
+  const Endpoint plain_peer(device, Role::kResponder);
+  connect(plain.qp, plain_peer.qp);
   EXPECT_EQ(plain.qp.try_post(registration), EINVAL);
   a.qp.post(registration);
   ASSERT_TRUE(yields(a.send_cq, succeeded(1)));

@@ -161,6 +161,11 @@ TEST_F(States, V24_RtsToRtsDisturbsNoWorkInFlight) {
   EXPECT_TRUE(carries_traffic(a, b));
 }
 
+TEST_F(States, AFormatThatDoesNotExistIsEinval) {
+  const ScopedVariable format("MANA_WQE_FORMAT", "Extended");
+  EXPECT_EQ(qp_refusal(init_attributes(a.pd.get(), a.send_cq, a.recv_cq, {})), EINVAL);
+}
+
 // Only the extended format has a queue for LOCAL_INV. Without this test, a run that was meant for
 // that format could pass on the other.
 TEST_F(States, EachQpHasTheFormatThatWasAskedFor) {

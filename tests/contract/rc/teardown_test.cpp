@@ -85,6 +85,16 @@ TEST_F(Teardown, V68_AResetMidwayThroughAFlushRestoresAHealthyQp) {
   }
 }
 
+TEST_F(Teardown, V68_AFatalEventFromBeforeTheResetLeavesTheNewConnectionAlone) {
+  a.qp.post(wr::write(1, {a.buffer.sge(0, 8)}, {}));
+  settle();
+  for (const Qp* qp : {&a.qp, &b.qp}) qp->move_to(IBV_QPS_RESET);
+  connect(a.qp, b.qp);
+  wait_for_fatal(b.qp);
+  EXPECT_EQ(b.qp.state(), IBV_QPS_RTS);
+  EXPECT_TRUE(carries_traffic(a, b));
+}
+
 TEST_F(Teardown, V69_DestroySucceedsInEveryStateAndCompletesNothing) {
   const std::function<void(const Qp&)> preparations[] = {[](const Qp&) {},
                                                          [](const Qp& qp) {

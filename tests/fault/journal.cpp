@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "tests/fault/journal.h"
+
+namespace mana::test::fault {
+
+std::string_view name_of(Seen seen) {
+  static constexpr std::array kNames{"RC messages received",
+                                     "UC messages received",
+                                     "UD messages received",
+                                     "READs completed",
+                                     "WRITEs completed",
+                                     "fast registrations",
+                                     "local invalidations",
+                                     "remote invalidations",
+                                     "local protection errors",
+                                     "remote errors",
+                                     "receive errors",
+                                     "RNR retries exceeded",
+                                     "retries exceeded",
+                                     "requests flushed",
+                                     "requests dropped by RESET or destroy",
+                                     "posts refused by a full queue",
+                                     "batches aborted",
+                                     "sleepers woken",
+                                     "resends",
+                                     "RNR NAKs",
+                                     "QP numbers reused"};
+  static_assert(kNames.size() == size_t(Seen::kCount));
+  return kNames[size_t(seen)];
+}
+
+}  // namespace mana::test::fault

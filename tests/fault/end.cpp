@@ -10,12 +10,7 @@ namespace mana::test::fault {
 
 End::End(const World& world, const EndShape& shape, const Domain& domain, Poller& send_cq,
          Poller& recv_cq)
-    : world_(world),
-      shape_(shape),
-      domain_(domain),
-      send_cq_(send_cq),
-      recv_cq_(recv_cq),
-      max_read_sges_(world.device.attributes().max_sge_rd) {
+    : world_(world), shape_(shape), domain_(domain), send_cq_(send_cq), recv_cq_(recv_cq) {
   send_cq.make_room(shape.qp.send_depth);
   recv_cq.make_room(shape.qp.recv_depth);
   create_qp();
@@ -48,15 +43,15 @@ void End::connect(End& a, End& b) {
 void End::begin_life(const Path& path) {
   qp_->modify(to_init(path, shape_.qp.type));
   const Scenario& scenario = world_.scenario;
-  lives_.push_back({Ledger({.qp_number = number(),
-                            .type = shape_.qp.type,
-                            .faulty_wire = scenario.wire_is_faulty(),
-                            .finite_rnr_retry = path.rnr_retry < 7,
-                            .error_cqes = scenario.adapter.features.error_cqes,
-                            .ask_adapter = [this] { return ask_adapter(); }},
-                           world_.arena, world_.journal),
-                    Planner({shape_, domain_, world_.arena, world_.random, scenario.flaws_per_mille,
-                             max_read_sges_})});
+  lives_.push_back(
+      {Ledger({.qp_number = number(),
+               .type = shape_.qp.type,
+               .faulty_wire = scenario.wire_is_faulty(),
+               .finite_rnr_retry = path.rnr_retry < 7,
+               .error_cqes = scenario.adapter.features.error_cqes,
+               .ask_adapter = [this] { return ask_adapter(); }},
+              world_.arena, world_.journal),
+       Planner({shape_, domain_, world_.arena, world_.random, scenario.flaws_per_mille})});
 }
 
 void End::end_life() {

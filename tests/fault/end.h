@@ -71,7 +71,6 @@ class End {
   const Domain& domain_;
   Poller& send_cq_;
   Poller& recv_cq_;
-  uint32_t max_read_sges_;
   Owned<ibv_ah, ibv_destroy_ah> ah_;
   std::deque<Life> lives_;
   std::optional<Qp> qp_;  // goes before the FMRs that it may be using

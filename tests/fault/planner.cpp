@@ -97,9 +97,7 @@ Request& Planner::add(ibv_wr_opcode opcode, unsigned flags) {
 Request& Planner::add_transfer(ibv_wr_opcode opcode, Payload payload, unsigned flags) {
   Request& request = add(opcode, flags);
   request.payload = payload;
-  const uint32_t max_sges = setting_.shape.qp.send_sges;
-  Area local = draw_area(payload.size(),
-                         request.reads() ? std::min(max_sges, setting_.max_read_sges) : max_sges);
+  Area local = draw_area(payload.size(), setting_.shape.qp.send_sges);
   Sges sges = sges_of(local);
   set_local(request, std::move(local), std::move(sges));
   if (request.reads() || request.writes()) {

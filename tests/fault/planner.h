@@ -29,7 +29,6 @@ class Planner {
     Arena& arena;
     Random& random;
     uint32_t flaws_per_mille;
-    uint32_t max_read_sges;
   };
 
   explicit Planner(const Setting& setting) : setting_(setting), random_(setting.random) {}

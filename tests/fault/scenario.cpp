@@ -67,7 +67,7 @@ EndShape draw_end(Random& random, const Scenario& scenario, ibv_qp_type type, bo
   EndShape end{
       .qp = {.send_depth = depth(),
              .recv_depth = depth(),
-             .send_sges = pick(random, {1u, 2u, 5u, type == IBV_QPT_UD ? 3u : 29u}),
+             .send_sges = pick(random, {1u, 2u, 5u, type == IBV_QPT_UD ? 3u : 15u}),
              .recv_sges = pick(random, {1u, 2u, 3u, 15u}),
              .inline_bytes = pick(random, {0u, 0u, 24u, 200u}),
              .signal_all = random.one_in(8),

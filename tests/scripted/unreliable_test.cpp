@@ -62,5 +62,11 @@ TEST_P(Unreliable, E2_UcFailsTheRequestThatHoldsThePsnAndUdTheOldest) {
                               : "1 local protection error, 2 flushed, 3 flushed, 4 flushed");
 }
 
+TEST_P(Unreliable, V52_AnErrorPassesOverUnsignaledSuccesses) {
+  post({silent(1), silent(2), signaled(3)});
+  s_.qp.fail_send(VendorError::kTxAtbMsgConfig, kFirstPsn + 1);
+  EXPECT_EQ(s_.cq.take(), "2 local protection error, 3 flushed");
+}
+
 }  // namespace
 }  // namespace mana::test

@@ -121,7 +121,11 @@ void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
     return;
   }
 
-  if (!datagram_) advance_to(Psn(cqe.serial) - 1, head);
+  // No driver reads the PSN of a UD error, so it is trusted only to pass over unsignaled requests.
+  const uint32_t signaled = datagram_ ? find_signaled(unsent_index_, head) : head;
+  if (signaled == head || records_[signaled].last_psn().reached(Psn(cqe.serial))) {
+    advance_to(Psn(cqe.serial) - 1, head);
+  }
   uint32_t index = tail();
   while (index != head && (acknowledged(records_[index]) || records_[index].manages_memory())) {
     ++index;

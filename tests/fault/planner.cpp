@@ -8,7 +8,7 @@
 namespace mana::test::fault {
 namespace {
 
-constexpr size_t kRegionsPerQp = 3;
+constexpr size_t kRegionsPerQp = 8;
 
 Mr register_arena(ibv_pd* pd, const Arena& arena, int access) {
   const std::span bytes = arena.whole();
@@ -39,7 +39,7 @@ void Planner::set_peer(Planner& peer, ibv_ah* ah, uint32_t qp_number, uint32_t q
 
 void Planner::plan() {
   const bool reliable = type() == IBV_QPT_RC;
-  if (setting_.shape.registers && random_.one_in(3)) {
+  if (setting_.shape.registers && random_.one_in(2)) {
     random_.one_in(2) ? plan_local_use() : plan_remote_use();
   } else if (setting_.shape.has_mmq && random_.one_in(3) && draws_flaw()) {
     Request& request = add(IBV_WR_LOCAL_INV);
@@ -215,15 +215,16 @@ void Planner::plan_remote_use() {
 std::optional<Planner::Mapping> Planner::add_registration() {
   const uint32_t size = random_.between(1, setting_.shape.max_message_bytes);
   const uint32_t max_pages = setting_.shape.max_message_bytes / kPageBytes + 2;
-  if (regions_.size() < kRegionsPerQp && (regions_.empty() || random_.one_in(4))) {
+  auto region = std::ranges::find_if(regions_, [](const Region& candidate) {
+    const Request* last = candidate.invalidation;
+    return last && (last->manages_memory() ? last->accepted : last->delivered);
+  });
+  if (region == regions_.end()) {
+    if (regions_.size() == kRegionsPerQp) return std::nullopt;
     manadv_fmr* fmr = manadv_alloc_fmr(setting_.domain.pd.get(), max_pages);
     regions_.emplace_front().fmr.reset(checked(fmr, "manadv_alloc_fmr"));
+    region = regions_.begin();
   }
-  const auto region = std::ranges::find_if(regions_, [](const Region& candidate) {
-    const Request* last = candidate.invalidation;
-    return !candidate.used || (last && (last->manages_memory() ? last->accepted : last->delivered));
-  });
-  if (region == regions_.end()) return std::nullopt;
 
   Mapping mapping{.region = &*region};
   const uint32_t lead = random_.below(kPageBytes);
@@ -243,7 +244,6 @@ std::optional<Planner::Mapping> Planner::add_registration() {
   if (error == EBUSY && !surely_free) return std::nullopt;
   check(error, "manadv_map_fmr");
 
-  region->used = true;
   region->invalidation = nullptr;
   mapping.sge = {iova, size, fmr->lkey};
   manadv_set_reg_fmr_wr(&add(MANADV_WR_REG_FMR).send.wr, fmr);

@@ -53,7 +53,6 @@ class Planner {
  private:
   struct Region {
     Owned<manadv_fmr, manadv_free_fmr> fmr;
-    bool used = false;
     const Request* invalidation = nullptr;
   };
   // What a region has been registered as.

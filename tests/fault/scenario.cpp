@@ -74,7 +74,7 @@ EndShape draw_end(Random& random, const Scenario& scenario, ibv_qp_type type, bo
              .type = type},
       .send_cq = random.below(scenario.cqs.size()),
       .recv_cq = random.below(scenario.cqs.size()),
-      .registers = reliable && scenario.profile == sim::Profile::kProposed && random.one_in(2),
+      .registers = reliable && scenario.profile == sim::Profile::kProposed && !random.one_in(4),
       .unsignaled_percent = pick(random, {0u, 50u, 90u})};
   end.has_mmq = end.registers || (reliable && scenario.extended_format);
   if (random.one_in(2)) end.qp.send_ops = builders_of(type, end.has_mmq);

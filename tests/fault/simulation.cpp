@@ -103,7 +103,7 @@ void Simulation::run() {
                       {&Simulation::run_machine, 20},   {&Simulation::poll_some, 15},
                       {&Simulation::arm_some, 4},       {&Simulation::take_events, 5},
                       {&Simulation::audit_sleepers, 3}, {&Simulation::audit_progress, 2},
-                      {&Simulation::mend_link, 4}};
+                      {&Simulation::mend_link, 8}};
   uint32_t total = 0;
   for (Action& action : actions) total += action.weight *= pick(random_, {1, 4, 4, 10});
 
@@ -195,7 +195,8 @@ void Simulation::mend_link() {
   }
   // RoCE cannot tell an old connection's packets from a new one's.
   run_for(scenario_.wire.delay + scenario_.wire.reorder_window);
-  take_events();
+  // Otherwise a fatal event of the old connection may be read during the new one.
+  if (random_.one_in(2)) take_events();
   End::connect(a, b);
 }
 

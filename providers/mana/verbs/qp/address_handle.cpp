@@ -47,13 +47,15 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
     if (!Context::of(context).abilities().ud) {
       return refuse(context, EOPNOTSUPP, "this kernel keeps address handles to itself");
     }
-    ibv_gid source;
-    if (!attr->is_global || ibv_query_gid(context, attr->port_num, attr->grh.sgid_index, &source)) {
-      return refuse(context, EINVAL, "RoCE needs a global route from one of the port's GIDs");
+    if (!attr->is_global) return refuse(context, EINVAL, "RoCE needs a global route");
+    ibv_gid_entry source;
+    if (const int error =
+            ibv_query_gid_ex(context, attr->port_num, attr->grh.sgid_index, &source, 0)) {
+      return checked(context, error, "find the route's source GID");
     }
     uapi::proposed::AhResponse response{};
     const int error = kernel::create_ah(*pd, ah, *attr, response);
-    ah.vector = vector_of(source, attr->grh, response.dest_mac);
+    ah.vector = vector_of(source.gid, attr->grh, response.dest_mac);
     return checked(context, error, "resolve the address");
   };
   return create<Ah>(context, open, pd);

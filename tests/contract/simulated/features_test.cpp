@@ -119,6 +119,8 @@ class Features : public Pair {
         {"ibv_rereg_mr", reregistered ? 0 : errno},
         {"ibv_reg_mr", try_mr(kFullAccess)},
         {"IBV_ACCESS_ZERO_BASED", try_mr(IBV_ACCESS_ZERO_BASED)},
+        {"IBV_ACCESS_MW_BIND", try_mr(IBV_ACCESS_MW_BIND)},
+        {"IBV_ACCESS_REMOTE_ATOMIC", try_mr(kFullAccess | IBV_ACCESS_REMOTE_ATOMIC)},
         {"IBV_ACCESS_ON_DEMAND", try_mr(IBV_ACCESS_ON_DEMAND)},
         {"ibv_reg_dmabuf_mr",
          refusal<ibv_dereg_mr>(ibv_reg_dmabuf_mr(a.pd.get(), 0, 64, 0, file.fd(), 0))},

@@ -22,9 +22,25 @@ int fetch_page_entries(Mr& mr, void* address, size_t length) {
   return 0;
 }
 
+// A kernel gives EINVAL for an access flag that is newer than itself, as it does for a bad range.
+// Only trying again without such flags tells the two apart.
+bool lacks_access_flag(Pd& pd, void* address, size_t length, uint64_t iova, int access) {
+  int newer = IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND;
+  if (access & IBV_ACCESS_LOCAL_WRITE) newer |= IBV_ACCESS_REMOTE_ATOMIC;
+  driver::Mr trial{};
+  if (!(access & newer) || kernel::reg_mr(pd, address, length, iova, access & ~newer, trial)) {
+    return false;
+  }
+  ibv_cmd_dereg_mr(&trial);
+  return true;
+}
+
 int open_host_memory(Mr& mr, void* address, size_t length, uint64_t iova, int access) {
   Pd& pd = mr.domain->kernel_pd();
   if (const int error = kernel::reg_mr(pd, address, length, iova, access, mr)) {
+    if (error == EINVAL && lacks_access_flag(pd, address, length, iova, access)) {
+      return refuse(pd.context, EOPNOTSUPP, "this kernel lacks an access flag of %#x", access);
+    }
     return checked(pd.context, error, "register the memory");
   }
   if (!pd.fmr_keys()) return 0;

@@ -9,6 +9,10 @@
 namespace mana::sim::host {
 namespace {
 
+// A program that polls answers a packet within this time, and waking the daemon from another core
+// costs more. Lingering longer would keep the core from a program that shares it.
+constexpr Duration kLinger = std::chrono::microseconds(8);
+
 // Captures packets as they are sent, so also those that are then lost.
 class TappedWire final : public Wire {
  public:
@@ -61,14 +65,17 @@ Fabric::Fabric(const FabricOptions& options, Reports& reports)
 
 std::optional<Duration> Fabric::work() {
   if (reports_.is_backed_up()) return std::nullopt;
+  const uint64_t sent_before = sent_packets();
   if (adapter_.run()) return Duration::zero();
+  if (sent_packets() != sent_before) linger_until_ = now() + kLinger;
+  if (now() < linger_until_) return Duration::zero();
   const std::optional<Time> deadline = adapter_.next_deadline();
   return deadline ? std::optional(*deadline - now()) : std::nullopt;
 }
 
 void Fabric::catch_up() {
   constexpr int kRounds = 8;  // enough for a short message to arrive and be acknowledged
-  for (int round = 0; round < kRounds && work() == Duration::zero(); ++round) {
+  for (int round = 0; round < kRounds && !reports_.is_backed_up() && adapter_.run(); ++round) {
   }
 }
 
@@ -89,6 +96,14 @@ void Fabric::inject(Injection injection) {
       return;
   }
   throw std::runtime_error("unknown event");
+}
+
+uint64_t Fabric::sent_packets() const {
+  uint64_t packets = 0;
+  for (uint32_t port = 1; port <= adapter_.config().limits.ports; ++port) {
+    packets += adapter_.counters(port).tx_packets;
+  }
+  return packets;
 }
 
 Time Fabric::now() const {

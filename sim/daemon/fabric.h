@@ -38,6 +38,8 @@ class Fabric final : private Clock, private Events, private Host {
   void inject(Injection injection);
 
  private:
+  uint64_t sent_packets() const;
+
   Time now() const override;
 
   void completion(uint32_t cq_id) override { kernel_.on_completion(cq_id); }
@@ -56,6 +58,7 @@ class Fabric final : private Clock, private Events, private Host {
   std::unique_ptr<Wire> wire_;
   Adapter adapter_;
   Kernel kernel_;
+  Time linger_until_{};
 };
 
 }  // namespace mana::sim::host

@@ -109,12 +109,9 @@ configure() {
 
 # build TREE [FOLDER...] builds what the named source folders define, or everything.
 build() {
-  local tree=$BUILD_ROOT/$1 folder targets=()
+  local tree=$BUILD_ROOT/$1
   shift
-  for folder in "$@"; do
-    [[ ! -d $tree/$folder ]] || targets+=("$folder/all")
-  done
-  quietly ninja -C "$tree" -j "$JOBS" "${targets[@]}"
+  quietly ninja -C "$tree" -j "$JOBS" "${@/%//all}"
 }
 
 # run_tests TREE EXCLUDED_LABELS [CTEST_OPTION...]

@@ -5,10 +5,6 @@ mana_test_program(stress_test LIBRARIES test_fixture SOURCES
   failures_test.cpp ledger.cpp limits_test.cpp many_qps_test.cpp nvme_target_test.cpp
   streams_test.cpp threads_test.cpp wakeups_test.cpp wraps_test.cpp)
 
-if(NOT TARGET mana)
-  return()
-endif()
-
 foreach(profile legacy extended)
   mana_suite(stress.${profile} PROGRAM stress_test PROFILE ${profile}
              FILTER -Threads.*:ManyQps.*:*.Memlock_*:*.Full_*)

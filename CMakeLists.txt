@@ -20,8 +20,11 @@ if(MANA_SIM AND BUILD_TESTING)
   include(cmake/testing.cmake)
   list(APPEND folders
     tests/support tests/rig tests/datapath tests/adapter tests/kernel tests/sim
-    tests/scripted tests/contract tests/stress tests/fault tests/fuzz tests/compat tests/apps bench)
+    tests/scripted tests/contract tests/stress tests/fault tests/fuzz tests/compat tests/apps bench
+    tests/install)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/install.cmake)

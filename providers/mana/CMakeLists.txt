@@ -65,6 +65,8 @@ set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 set_target_properties(mana PROPERTIES
   LINKER_LANGUAGE C
   SOVERSION 1
+  # ldconfig points libmana.so.1 at the highest version in a folder, and rdma-core's count from 1.0.
+  VERSION 1.1000.${RDMA_CORE_RELEASE}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libmana.map)
 
 # The name under which libibverbs looks for it.
@@ -72,3 +74,15 @@ add_custom_command(TARGET mana POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mana>
           $<TARGET_FILE_DIR:mana>/libmana-rdmav${IBVERBS_PABI}.so
   VERBATIM)
+
+# A static provider is of use only with a static libibverbs, which not every distribution ships.
+set(ibverbs_archive ${RDMA_CORE_LIBDIR}/libibverbs.a)
+if(EXISTS ${ibverbs_archive})
+  set(archive ${PROJECT_BINARY_DIR}/lib/libmana.a)
+  add_custom_command(OUTPUT ${archive}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make_archive ${CMAKE_NM} ${CMAKE_OBJCOPY} ${CMAKE_AR}
+            ${ibverbs_archive} ${archive} $<TARGET_OBJECTS:mana_objects>
+    DEPENDS make_archive ${ibverbs_archive} mana $<TARGET_OBJECTS:mana_objects>
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(mana_static ALL DEPENDS ${archive})
+endif()

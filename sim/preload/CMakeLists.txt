@@ -20,4 +20,3 @@ target_link_libraries(mana_sim_preload PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
 # It ends up needing no libstdc++, and is bound at once for the signal handler's sake.
 target_link_options(mana_sim_preload PRIVATE LINKER:-z,defs,-z,now,--as-needed)
 set_target_properties(mana_sim_preload PROPERTIES OUTPUT_NAME mana-sim-preload)
-install(TARGETS mana_sim_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

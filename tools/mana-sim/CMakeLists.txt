@@ -8,7 +8,7 @@ add_library(mana_sim_tool STATIC
 target_link_libraries(mana_sim_tool PUBLIC mana_sim_daemon PRIVATE ${PCAP_LIBRARY})
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(mana_sim_tool PRIVATE
-  MANA_INSTALLED_LIBRARIES="${libraries_from_programs}"
+  MANA_INSTALLED_LIBRARIES="${libraries_from_programs}/mana-sim"
   MANA_PROVIDER_SUFFIX="-rdmav${IBVERBS_PABI}.so")
 
 add_executable(mana-sim main.cpp)
@@ -18,4 +18,3 @@ add_dependencies(mana-sim mana_sim_preload)
 if(TARGET mana)
   add_dependencies(mana-sim mana)
 endif()
-install(TARGETS mana-sim)

@@ -101,7 +101,7 @@ Reply<uint32_t> Adapter::create_cq(const CqRequest& request) {
     return refuse("there is no doorbell page {}", request.page);
   const auto id = parts_->cq_ids.take();
   if (!id) return refuse("all {} CQs are in use", config().limits.max_cq);
-  parts_->device.cqs.try_emplace(*id, *id, request);
+  parts_->device.cqs.try_emplace(*id, *id, request, config().behaviour);
   ++page->second;
   return *id;
 }

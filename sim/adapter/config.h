@@ -46,13 +46,17 @@ struct Numbering {
 // How often the responder acknowledges, and so how finely progress is reported.
 enum class Acknowledge : uint8_t { kEachBurst, kEachMessage, kEachPacket };
 
-// Where real hardware might differ. A provider must work with every combination.
+// Where real hardware might differ. A provider must lose no completion with any combination.
 struct Behaviour {
   Acknowledge acknowledge = Acknowledge::kEachBurst;
   Duration progress_delay{};      // from reaching the armed PSN to the CQE that says so
   Duration mmq_delay{};           // from fetching an MMQ request to executing it
   bool strict_cq_arming = false;  // ignore a repeated CQ doorbell and an index not yet reached
   bool flush_cqes = true;         // on entering ERR, one CQE for each side with work left
+  bool cqs_start_armed = false;
+  bool progress_names_send_queue = false;  // rather than the ring of READ destinations
+  // Otherwise such an arm waits for the next CQE, and nothing can wake a sleeper for a flush.
+  bool past_index_fires = true;
 };
 
 struct AdapterConfig {

@@ -97,6 +97,22 @@ TEST(CqEvent, StrictArmingIgnoresARepeatAndAnIndexAhead) {
   EXPECT_EQ(p.bed.cq_events.size(), 1);
 }
 
+TEST(CqEvent, APastIndexMayWaitForTheNextCqe) {
+  Pair p({}, {.behaviour = {.past_index_fires = false}});
+  p.a.arm_cq(63);
+  EXPECT_TRUE(p.bed.cq_events.empty());
+  deliver_to_a(p, 2);
+  EXPECT_EQ(p.bed.cq_events, std::vector{p.a.cq});
+}
+
+TEST(CqEvent, ANewCqMayBeArmed) {
+  for (const bool armed : {false, true}) {
+    Pair p({}, {.behaviour = {.cqs_start_armed = armed}});
+    deliver_to_a(p, 2);
+    EXPECT_EQ(p.bed.cq_events.size(), armed ? 1 : 0);
+  }
+}
+
 TEST(Cq, OwnerBitsCountLapsModuloEight) {
   Pair p;
   for (int lap = 0; lap < 10; ++lap) {

@@ -122,6 +122,17 @@ TEST(Progress, ReportsCanBeCoalescedPromptOrInsideAMessage) {
   }
 }
 
+TEST(Progress, AReportMayNameTheSendQueue) {
+  Pair p({}, {.behaviour = {.progress_names_send_queue = true}});
+  p.a.arm(0x100);
+  p.a.post({kWrite});
+  p.bed.settle();
+  Completion report = progress(p.a, 0x100, 1);
+  report.queue = p.a.ids.send;
+  report.is_sq = true;
+  EXPECT_EQ(p.a.poll(), Completions{report});
+}
+
 TEST(Progress, ALateReportCoversWhatFinishedMeanwhile) {
   Pair p({}, {.behaviour = {.progress_delay = 1ms}});
   p.a.arm(0x100);

@@ -27,17 +27,25 @@ void End::create_qp() {
 void End::connect(End& a, End& b) {
   const World& world = a.world_;
   const Path path = draw_path(world.random, world.scenario);
-  world.journal.note("connect {:#x} and {:#x}: PSN {:#x}, MTU {}, retry {}, RNR retry {}",
-                     a.number(), b.number(), path.psn, 128 << path.mtu, path.retry_count,
-                     path.rnr_retry);
+  Path from_a = path;
+  Path from_b = path;
+  from_a.psn = draw_psn(world.random);
+  from_b.psn = draw_psn(world.random);
+  world.journal.note(
+      "connect {:#x} and {:#x}: PSNs {:#x} and {:#x}, MTU {}, retry {}, RNR retry {}", a.number(),
+      b.number(), from_a.psn, from_b.psn, 128 << path.mtu, path.retry_count, path.rnr_retry);
   a.begin_life(path);
   b.begin_life(path);
-  for (const auto& [end, peer] : {std::pair{&a, &b}, {&b, &a}}) {
-    end->ledger().set_peer(peer->ledger());
-    end->planner().set_peer(peer->planner(), end->ah_.get(), peer->number(), path.qkey);
-    if (world.random.one_in(2)) end->post_receives(end->shape_.qp.recv_depth);
-    end->qp_->connect_to(peer->qp_->address(), path);
-  }
+  a.connect_to(b, from_a, from_b);
+  b.connect_to(a, from_b, from_a);
+}
+
+void End::connect_to(End& peer, const Path& outward, const Path& inward) {
+  ledger().set_peer(peer.ledger());
+  planner().set_peer(peer.planner(), ah_.get(), peer.number(), outward.qkey);
+  if (world_.random.one_in(2)) post_receives(shape_.qp.recv_depth);
+  qp_->modify(to_rtr(peer.qp_->address(), inward, shape_.qp.type));
+  qp_->modify(to_rts(outward, shape_.qp.type));
 }
 
 void End::begin_life(const Path& path) {

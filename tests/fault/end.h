@@ -60,6 +60,7 @@ class End {
 
   void create_qp();
   void begin_life(const Path& path);
+  void connect_to(End& peer, const Path& outward, const Path& inward);
   void end_life();
   std::vector<Request*> first_drafts(size_t most);
   Posted post(std::span<Request* const> requests, bool as_batch);

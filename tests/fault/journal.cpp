@@ -22,6 +22,7 @@ std::string_view name_of(Seen seen) {
                                      "posts refused by a full queue",
                                      "batches aborted",
                                      "sleepers woken",
+                                     "flushes slept through where a past index does not fire",
                                      "resends",
                                      "RNR NAKs",
                                      "QP numbers reused"};

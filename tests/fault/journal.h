@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
@@ -38,6 +39,7 @@ enum class Seen : uint8_t {
   kFullQueue,
   kAbort,
   kWakeUp,
+  kUnannouncedFlush,
   kResend,
   kRnr,
   kReusedNumber,
@@ -48,12 +50,13 @@ std::string_view name_of(Seen seen);
 
 class Journal {
  public:
-  Journal(Tally& tally, bool verbose) : tally_(tally), verbose_(verbose) {}
+  // `log` may be null.
+  Journal(Tally& tally, std::FILE* log) : tally_(tally), log_(log) {}
 
-  bool verbose() const { return verbose_; }
+  bool verbose() const { return log_ != nullptr; }
   template <class... Args>
   void note(fmt::format_string<Args...> line, Args&&... args) const {
-    if (verbose_) fmt::print("{}\n", fmt::format(line, std::forward<Args>(args)...));
+    if (log_) fmt::print(log_, "{}\n", fmt::format(line, std::forward<Args>(args)...));
   }
 
   void count(Seen seen, uint64_t times = 1) { tally_[size_t(seen)] += times; }
@@ -62,7 +65,7 @@ class Journal {
 
  private:
   Tally& tally_;
-  bool verbose_;
+  std::FILE* log_;
   uint64_t digest_ = 1;
 };
 

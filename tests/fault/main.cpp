@@ -5,6 +5,7 @@
 
 #include <charconv>
 #include <cstdio>
+#include <memory>
 #include <optional>
 
 #include "tests/fault/simulation.h"
@@ -25,15 +26,24 @@ std::optional<uint64_t> parse_number(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-uint64_t run_seed(uint64_t seed, Tally& tally, bool verbose) {
+uint64_t run_seed(uint64_t seed, Tally& tally, std::FILE* log) {
   alarm(kHangSeconds);
-  Journal journal(tally, verbose);
+  Journal journal(tally, log);
   simulate(seed, journal);
   return journal.digest();
 }
 
-bool report(const Tally& tally, uint64_t count) {
-  fmt::print("{} seeds passed, with\n", count);
+// A replay logs and traces, which must not change its course.
+void check_replay(uint64_t seed, uint64_t digest) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(std::fopen("/dev/null", "we"),
+                                                            std::fclose);
+  expect(log != nullptr, "cannot open /dev/null");
+  Tally uncounted{};
+  expect(run_seed(seed, uncounted, log.get()) == digest, "a replay took another course");
+}
+
+bool report(const Tally& tally, uint64_t count, uint64_t digest) {
+  fmt::print("{} seeds passed, with digest {:016x} and\n", count, digest);
   bool saw_all = true;
   for (size_t i = 0; i < tally.size(); ++i) {
     fmt::print("{:>12} {}\n", tally[i], name_of(Seen(i)));
@@ -47,15 +57,15 @@ bool report(const Tally& tally, uint64_t count) {
 // `running` holds the seed while it runs.
 bool run_seeds(uint64_t first, uint64_t count, bool verbose, std::optional<uint64_t>& running) try {
   Tally tally{};
+  uint64_t digest_of_all = 0;
   for (uint64_t seed = first; seed - first < count; ++seed) {
     running = seed;
-    const uint64_t digest = run_seed(seed, tally, verbose);
-    Tally uncounted{};
-    expect(seed % kReplayEvery != 0 || run_seed(seed, uncounted, false) == digest,
-           "a second run took another course");
+    const uint64_t digest = run_seed(seed, tally, verbose ? stdout : nullptr);
+    if (seed % kReplayEvery == 0) check_replay(seed, digest);
+    digest_of_all += digest;
   }
   running.reset();
-  return report(tally, count);
+  return report(tally, count, digest_of_all);
 } catch (const std::exception& error) {
   fmt::print("{}\n", error.what());
   return false;

@@ -259,7 +259,8 @@ void Planner::add_invalidation(Region& region, uint32_t key, unsigned flags) {
 // Often empty, tiny, or next to a multiple of every MTU's size.
 uint32_t Planner::draw_length() {
   const uint32_t most = setting_.shape.max_message_bytes;
-  const uint32_t edge = (256u << random_.below(6)) + random_.below(3) - 1;
+  const uint32_t multiple = 256u << random_.below(6);
+  const uint32_t edge = multiple + random_.below(3) - 1;
   return std::min(most,
                   pick(random_, {0u, random_.below(32), edge, random_.below(most + 1), most}));
 }

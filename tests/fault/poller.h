@@ -24,6 +24,7 @@ class Poller {
   void arm();
   // Reads the channel, and says whether a sleeper woke.
   bool take_events();
+  void stop_waiting() { state_ = State::kAwake; }
   bool asleep() const { return state_ == State::kAsleep; }
 
  private:

@@ -20,7 +20,10 @@ sim::AdapterConfig draw_adapter(Random& random, sim::Profile profile) {
                       .progress_delay = microseconds(pick(random, {0, 0, 3, 200})),
                       .mmq_delay = microseconds(pick(random, {0, 2, 100})),
                       .strict_cq_arming = random.one_in(2),
-                      .flush_cqes = random.one_in(2)};
+                      .flush_cqes = random.one_in(2),
+                      .cqs_start_armed = random.one_in(4),
+                      .progress_names_send_queue = random.one_in(6),
+                      .past_index_fires = !random.one_in(5)};
   config.numbering.reuse_at_once = !random.one_in(4);
   config.numbering.first_key_tag = 0xff - random.below(4);
   if (random.one_in(4)) config.limits.max_read_ring_bytes = 4096;
@@ -116,13 +119,18 @@ Scenario::Scenario(Random& random)
 
 std::string Scenario::describe() const {
   const sim::Behaviour& behaviour = adapter.behaviour;
-  std::string text = fmt::format(
-      "profile {}, extended format {}, eager {}, acknowledge {}, progress delay {} ns, MMQ delay "
-      "{} "
-      "ns, strict arming {}, flush CQEs {}\nloss {}, duplication {}, reordering {}, delay {} ns",
-      name_of(profile), extended_format, eager, int(behaviour.acknowledge),
-      behaviour.progress_delay.count(), behaviour.mmq_delay.count(), behaviour.strict_cq_arming,
-      behaviour.flush_cqes, wire.loss, wire.duplication, wire.reordering, wire.delay.count());
+  std::string text = fmt::format("profile {}, extended format {}, eager {}\n", name_of(profile),
+                                 extended_format, eager);
+  text += fmt::format(
+      "acknowledge {}, progress delay {} ns, progress names the SQ {}, MMQ delay {} ns\n",
+      int(behaviour.acknowledge), behaviour.progress_delay.count(),
+      behaviour.progress_names_send_queue, behaviour.mmq_delay.count());
+  text +=
+      fmt::format("strict arming {}, CQs start armed {}, a past index fires {}, flush CQEs {}\n",
+                  behaviour.strict_cq_arming, behaviour.cqs_start_armed, behaviour.past_index_fires,
+                  behaviour.flush_cqes);
+  text += fmt::format("loss {}, duplication {}, reordering {}, delay {} ns", wire.loss,
+                      wire.duplication, wire.reordering, wire.delay.count());
   for (const CqShape& cq : cqs) {
     text += fmt::format("\nCQ {}: extended {}, sleeps {}, grows {}", &cq - cqs.data(), cq.extended,
                         cq.sleeps, cq.grows);
@@ -137,11 +145,14 @@ std::string Scenario::describe() const {
   return text;
 }
 
+uint32_t draw_psn(Random& random) {
+  const uint32_t wrap = pick(random, {1u << 24, 1u << 24, 1u << 23, random.between(64, 1u << 24)});
+  return wrap - random.between(1, pick(random, {2u, 60u}));
+}
+
 // The shortest timeout, 262 us, outlasts the slowest round trip.
 Path draw_path(Random& random, const Scenario& scenario) {
-  const uint32_t wrap = pick(random, {1u << 24, 1u << 24, 1u << 23, random.between(64, 1u << 24)});
   return {.mtu = ibv_mtu(random.between(IBV_MTU_256, IBV_MTU_4096)),
-          .psn = wrap - random.between(1, pick(random, {2u, 60u})),
           .timeout = uint8_t(random.between(6, 9)),
           .retry_count = uint8_t(random.one_in(8) ? random.below(7) : 7),
           .rnr_retry = uint8_t(scenario.flaws_per_mille && random.one_in(4) ? random.below(7) : 7),

@@ -57,7 +57,9 @@ struct Scenario {
   std::vector<LinkShape> links;
 };
 
-// Of one connection. Its PSNs usually wrap soon.
+// It usually wraps soon.
+uint32_t draw_psn(Random& random);
+// Of one connection, without its PSNs.
 Path draw_path(Random& random, const Scenario& scenario);
 
 }  // namespace mana::test::fault

@@ -39,6 +39,8 @@ class Simulation {
   void drain(End& end);
   bool serve_all();
   size_t poll(Poller& poller, uint32_t most);
+  void book(const Poller& poller, const ibv_wc& wc);
+  void audit_sleeper(Poller& poller);
   void run_for(sim::Duration duration);
   void check_machine();
 
@@ -158,12 +160,20 @@ void Simulation::take_events() {
 }
 
 void Simulation::audit_sleepers() {
-  for (Poller& poller : pollers_) {
-    take_events();
-    if (!poller.asleep()) continue;
-    const std::vector unnoticed = poller.poll(1, false);
-    if (!unnoticed.empty())
-      expect(false, "no event woke a sleeper for {}", to_string(unnoticed[0]));
+  for (Poller& poller : pollers_) audit_sleeper(poller);
+}
+
+// An adapter that ignores a past index leaves no way to announce a flush, so there the sleeper
+// gives up waiting. It must still be woken for everything else.
+void Simulation::audit_sleeper(Poller& poller) {
+  take_events();
+  if (!poller.asleep()) return;
+  for (const ibv_wc& wc : poller.poll(1, false)) {
+    expect(!scenario_.adapter.behaviour.past_index_fires && wc.status != IBV_WC_SUCCESS,
+           "no event woke a sleeper for {}", to_string(wc));
+    journal_.count(Seen::kUnannouncedFlush);
+    poller.stop_waiting();
+    book(poller, wc);
   }
 }
 
@@ -266,6 +276,7 @@ bool Simulation::serve_all() {
   for (bool again = true; std::exchange(again, false);) {
     take_events();
     for (Poller& poller : pollers_) {
+      if (!scenario_.adapter.behaviour.past_index_fires) audit_sleeper(poller);
       if (poller.asleep()) continue;
       poller.arm();
       const uint32_t most = pick(random_, {1, 3, 16});
@@ -281,18 +292,20 @@ bool Simulation::serve_all() {
 
 size_t Simulation::poll(Poller& poller, uint32_t most) {
   const std::vector completions = poller.poll(most, !random_.one_in(4));
-  for (const ibv_wc& wc : completions) {
-    if (journal_.verbose()) journal_.note("polled {}", to_string(wc));
-    journal_.absorb(wc.wr_id + wc.status + rig_.clock().now().count());
-    try {
-      End* end = find_end(wc.qp_num);
-      expect(end != nullptr, "there is no such QP");
-      end->book(poller, wc);
-    } catch (const std::runtime_error& error) {
-      expect(false, "{}: {}", to_string(wc), error.what());
-    }
-  }
+  for (const ibv_wc& wc : completions) book(poller, wc);
   return completions.size();
+}
+
+void Simulation::book(const Poller& poller, const ibv_wc& wc) {
+  if (journal_.verbose()) journal_.note("polled {}", to_string(wc));
+  journal_.absorb(wc.wr_id + wc.status + rig_.clock().now().count());
+  try {
+    End* end = find_end(wc.qp_num);
+    expect(end != nullptr, "there is no such QP");
+    end->book(poller, wc);
+  } catch (const std::runtime_error& error) {
+    expect(false, "{}: {}", to_string(wc), error.what());
+  }
 }
 
 void Simulation::run_for(sim::Duration duration) {

@@ -32,7 +32,10 @@ sim::AdapterConfig adapter_options(Input& input) {
                       .progress_delay = sim::Duration(input.below(2)),
                       .mmq_delay = sim::Duration(input.below(2)),
                       .strict_cq_arming = input.one_in(2),
-                      .flush_cqes = !input.one_in(2)};
+                      .flush_cqes = !input.one_in(2),
+                      .cqs_start_armed = input.one_in(2),
+                      .progress_names_send_queue = input.one_in(2),
+                      .past_index_fires = !input.one_in(2)};
   return config;
 }
 

@@ -7,8 +7,12 @@
 namespace mana::sim {
 
 // The first lap has owner 1, so that a zeroed ring reads as empty.
-CompletionQueue::CompletionQueue(uint32_t id, CqRequest spec)
-    : id_(id), spec_(std::move(spec)), producer_(spec_.entries) {}
+CompletionQueue::CompletionQueue(uint32_t id, CqRequest spec, const Behaviour& behaviour)
+    : id_(id),
+      spec_(std::move(spec)),
+      behaviour_(behaviour),
+      producer_(spec_.entries),
+      armed_(behaviour.cqs_start_armed) {}
 
 uint64_t CompletionQueue::claim_slot(gdma::Cqe& cqe) {
   cqe.trailer |= gdma::cqe_trailer::Owner::put(producer_ / spec_.entries % gdma::kOwnerLaps);
@@ -19,7 +23,7 @@ bool CompletionQueue::take_arm() {
   return std::exchange(armed_, false);
 }
 
-bool CompletionQueue::arm(uint32_t index, bool armed, bool strict) {
+bool CompletionQueue::arm(uint32_t index, bool armed) {
   const uint32_t circle = spec_.entries * gdma::kOwnerLaps;
   const uint32_t behind = (producer_ - index) % circle;
   if (!armed) {
@@ -28,8 +32,8 @@ bool CompletionQueue::arm(uint32_t index, bool armed, bool strict) {
     return false;
   }
   const bool repeated = std::exchange(last_armed_index_, index) == index;
-  if (strict && (repeated || behind > circle / 2)) return false;
-  const bool fires = behind >= 1 && behind <= spec_.entries;
+  if (behaviour_.strict_cq_arming && (repeated || behind > circle / 2)) return false;
+  const bool fires = behaviour_.past_index_fires && behind >= 1 && behind <= spec_.entries;
   armed_ = !fires;
   return fires;
 }

@@ -7,6 +7,7 @@
 
 #include "gdma/cqe.h"
 #include "sim/adapter/commands.h"
+#include "sim/adapter/config.h"
 #include "sim/adapter/model/fifo.h"
 #include "sim/adapter/model/transfer.h"
 
@@ -21,7 +22,7 @@ class CompletionQueue {
     uint64_t index;
   };
 
-  CompletionQueue(uint32_t id, CqRequest spec);
+  CompletionQueue(uint32_t id, CqRequest spec, const Behaviour& behaviour);
 
   uint32_t id() const { return id_; }
   const CqRequest& spec() const { return spec_; }
@@ -32,7 +33,7 @@ class CompletionQueue {
   // Whether an event is due for a new CQE, which disarms.
   bool take_arm();
   // A doorbell. Returns whether an event is due at once.
-  bool arm(uint32_t index, bool armed, bool strict);
+  bool arm(uint32_t index, bool armed);
 
   // Call before claim_slot().
   void note_report(uint32_t qp_number, uint64_t serial);
@@ -44,8 +45,9 @@ class CompletionQueue {
  private:
   uint32_t id_;
   CqRequest spec_;
+  Behaviour behaviour_;
   uint64_t producer_;
-  bool armed_ = false;
+  bool armed_;
   std::optional<uint32_t> last_armed_index_;
   Fifo<Report> reports_;
 };

@@ -64,9 +64,7 @@ Complaint arm_cq(Device& device, PageId page, uint32_t id, uint32_t word) {
   if (cq.spec().page != page) return kForeignQueue;
   const uint32_t index = gdma::doorbell::CqIndex::get(word);
   if (index >= cq.spec().entries * gdma::kOwnerLaps) return "the index exceeds eight laps";
-  if (cq.arm(index, gdma::doorbell::CqArm::get(word), device.config.behaviour.strict_cq_arming)) {
-    device.cqes.add_event(id);
-  }
+  if (cq.arm(index, gdma::doorbell::CqArm::get(word))) device.cqes.add_event(id);
   return std::nullopt;
 }
 

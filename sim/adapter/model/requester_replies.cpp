@@ -227,7 +227,8 @@ void Requester::write_report() {
   const uint64_t serial = ++qp_.device().reports_written;
   unanswered_report_ = serial;
   qp_.send_cq().note_report(qp_.number(), serial);
-  qp_.complete(QueueRole::kRead,
+  const bool names_send_queue = qp_.device().config.behaviour.progress_names_send_queue;
+  qp_.complete(names_send_queue ? QueueRole::kSend : QueueRole::kRead,
                {.header = gdma::cqe_header::Type::put(gdma::CqeType::kPsnProgress),
                 .detail = gdma::cqe_progress::Msn::put(last_finished_ssn().raw()) |
                           gdma::cqe_progress::Syndrome::put(syndrome::kAck),

@@ -61,6 +61,11 @@ if(NOT MANA_SANITIZE)
   # With the C driver, any use of libstdc++ then fails the build.
   target_link_options(mana PRIVATE LINKER:-z,defs)
 endif()
+option(MANA_COVERAGE "Build the provider for gcov, as scripts/coverage does" OFF)
+if(MANA_COVERAGE)
+  target_compile_options(mana_objects PRIVATE -O0 --coverage -fprofile-update=atomic)
+  target_link_options(mana PRIVATE --coverage)
+endif()
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 set_target_properties(mana PROPERTIES
   LINKER_LANGUAGE C

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sched.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -80,7 +80,7 @@ void Device::wait_until(const std::function<bool()>& done, const char* what) con
     if (idle_)
       idle_();
     else
-      sched_yield();
+      nap();
   }
 }
 
@@ -90,6 +90,11 @@ Pd make_pd(const Device& device) {
 
 Channel make_channel(const Device& device) {
   return Channel(checked(ibv_create_comp_channel(device.context()), "ibv_create_comp_channel"));
+}
+
+// Unlike sched_yield(), which on a busy machine gives away a whole time slice each time.
+void nap() {
+  usleep(1);
 }
 
 bool is_readable(int fd) {

@@ -29,7 +29,7 @@ class Device {
   // Returns once `done` does, calling the idle function between tries. Throws after `patience`.
   void wait_until(const std::function<bool()>& done, const char* what) const;
 
-  // The default yields the processor. A rig without threads runs its adapter here.
+  // The default is nap(). A rig without threads runs its adapter here.
   void set_idle(std::function<void()> idle) { idle_ = std::move(idle); }
   void set_patience_seconds(int seconds) { patience_seconds_ = seconds; }
 
@@ -42,6 +42,9 @@ class Device {
 
 Pd make_pd(const Device& device);
 Channel make_channel(const Device& device);
+
+// Lets other threads and processes run for a moment.
+void nap();
 
 // Whether a read of the descriptor would return at once.
 bool is_readable(int fd);

@@ -17,8 +17,7 @@ function(mana_suite name)
             ${arg_OPTIONS} -- $<TARGET_FILE:${arg_PROGRAM}> --gtest_filter=${arg_FILTER}
     ENVIRONMENT MANA_TEST_PROFILE=${arg_PROFILE} MANA_WQE_FORMAT=${format} ${arg_ENVIRONMENT}
     LABELS ${arg_LABELS}
-    TIMEOUT ${arg_TIMEOUT}
-    PROCESSORS 2)
+    TIMEOUT ${arg_TIMEOUT})
   # A filter that a renamed test has left empty would otherwise pass.
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()

@@ -36,7 +36,7 @@ TEST_F(Events, V91_AFatalQpFlushesOnceItsEventIsRead) {
 
 TEST_F(Events, V92_AShortOutageIsAnnouncedAndLosesNothing) {
   SKIP_BEFORE(kLegacy, "has no port events");
-  reconnect({}, {.timeout = 17});  // seven retries of half a second
+  reconnect({}, {.timeout = 19});  // seven retries of two seconds
   switch_port(1, false);
   a.buffer.fill(1);
   a.qp.post({prepare(IBV_WR_SEND, 0, a.buffer.size()), prepare(IBV_WR_RDMA_READ, 1, 100)});

@@ -55,8 +55,9 @@ struct Behaviour {
   bool flush_cqes = true;         // on entering ERR, one CQE for each side with work left
   bool cqs_start_armed = false;
   bool progress_names_send_queue = false;  // rather than the ring of READ destinations
-  // Otherwise such an arm waits for the next CQE, and nothing can wake a sleeper for a flush.
-  bool past_index_fires = true;
+  // Otherwise an arm with a past index fires only if a CQE has come since the CQ's last event, and
+  // nothing can wake a sleeper for a flush.
+  bool fires_without_new_cqe = true;
 };
 
 struct AdapterConfig {

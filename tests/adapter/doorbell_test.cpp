@@ -97,12 +97,14 @@ TEST(CqEvent, StrictArmingIgnoresARepeatAndAnIndexAhead) {
   EXPECT_EQ(p.bed.cq_events.size(), 1);
 }
 
-TEST(CqEvent, APastIndexMayWaitForTheNextCqe) {
-  Pair p({}, {.behaviour = {.past_index_fires = false}});
+TEST(CqEvent, APastIndexMayNeedACqeSinceTheLastEvent) {
+  Pair p({}, {.behaviour = {.fires_without_new_cqe = false}});
   p.a.arm_cq(63);
-  EXPECT_TRUE(p.bed.cq_events.empty());
+  EXPECT_EQ(p.bed.cq_events.size(), 0);
   deliver_to_a(p, 2);
-  EXPECT_EQ(p.bed.cq_events, std::vector{p.a.cq});
+  EXPECT_EQ(p.bed.cq_events.size(), 1);
+  for (const uint32_t index : {65, 64}) p.a.arm_cq(index);
+  EXPECT_EQ(p.bed.cq_events.size(), 2);
 }
 
 TEST(CqEvent, ANewCqMayBeArmed) {

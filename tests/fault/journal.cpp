@@ -22,7 +22,7 @@ std::string_view name_of(Seen seen) {
                                      "posts refused by a full queue",
                                      "batches aborted",
                                      "sleepers woken",
-                                     "flushes slept through where a past index does not fire",
+                                     "flushes slept through where an event needs a new CQE",
                                      "resends",
                                      "RNR NAKs",
                                      "QP numbers reused"};

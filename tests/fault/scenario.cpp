@@ -23,7 +23,7 @@ sim::AdapterConfig draw_adapter(Random& random, sim::Profile profile) {
                       .flush_cqes = random.one_in(2),
                       .cqs_start_armed = random.one_in(4),
                       .progress_names_send_queue = random.one_in(6),
-                      .past_index_fires = !random.one_in(5)};
+                      .fires_without_new_cqe = !random.one_in(5)};
   config.numbering.reuse_at_once = !random.one_in(4);
   config.numbering.first_key_tag = 0xff - random.below(4);
   if (random.one_in(4)) config.limits.max_read_ring_bytes = 4096;
@@ -125,10 +125,10 @@ std::string Scenario::describe() const {
       "acknowledge {}, progress delay {} ns, progress names the SQ {}, MMQ delay {} ns\n",
       int(behaviour.acknowledge), behaviour.progress_delay.count(),
       behaviour.progress_names_send_queue, behaviour.mmq_delay.count());
-  text +=
-      fmt::format("strict arming {}, CQs start armed {}, a past index fires {}, flush CQEs {}\n",
-                  behaviour.strict_cq_arming, behaviour.cqs_start_armed, behaviour.past_index_fires,
-                  behaviour.flush_cqes);
+  text += fmt::format(
+      "strict arming {}, CQs start armed {}, fires without a new CQE {}, flush CQEs {}\n",
+      behaviour.strict_cq_arming, behaviour.cqs_start_armed, behaviour.fires_without_new_cqe,
+      behaviour.flush_cqes);
   text += fmt::format("loss {}, duplication {}, reordering {}, delay {} ns", wire.loss,
                       wire.duplication, wire.reordering, wire.delay.count());
   for (const CqShape& cq : cqs) {

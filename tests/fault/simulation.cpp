@@ -163,13 +163,13 @@ void Simulation::audit_sleepers() {
   for (Poller& poller : pollers_) audit_sleeper(poller);
 }
 
-// An adapter that ignores a past index leaves no way to announce a flush, so there the sleeper
+// An adapter that fires only for new CQEs leaves no way to announce a flush, so there the sleeper
 // gives up waiting. It must still be woken for everything else.
 void Simulation::audit_sleeper(Poller& poller) {
   take_events();
   if (!poller.asleep()) return;
   for (const ibv_wc& wc : poller.poll(1, false)) {
-    expect(!scenario_.adapter.behaviour.past_index_fires && wc.status != IBV_WC_SUCCESS,
+    expect(!scenario_.adapter.behaviour.fires_without_new_cqe && wc.status != IBV_WC_SUCCESS,
            "no event woke a sleeper for {}", to_string(wc));
     journal_.count(Seen::kUnannouncedFlush);
     poller.stop_waiting();
@@ -276,7 +276,7 @@ bool Simulation::serve_all() {
   for (bool again = true; std::exchange(again, false);) {
     take_events();
     for (Poller& poller : pollers_) {
-      if (!scenario_.adapter.behaviour.past_index_fires) audit_sleeper(poller);
+      if (!scenario_.adapter.behaviour.fires_without_new_cqe) audit_sleeper(poller);
       if (poller.asleep()) continue;
       poller.arm();
       const uint32_t most = pick(random_, {1, 3, 16});

@@ -35,7 +35,7 @@ sim::AdapterConfig adapter_options(Input& input) {
                       .flush_cqes = !input.one_in(2),
                       .cqs_start_armed = input.one_in(2),
                       .progress_names_send_queue = input.one_in(2),
-                      .past_index_fires = !input.one_in(2)};
+                      .fires_without_new_cqe = !input.one_in(2)};
   return config;
 }
 

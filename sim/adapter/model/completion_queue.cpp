@@ -20,6 +20,7 @@ uint64_t CompletionQueue::claim_slot(gdma::Cqe& cqe) {
 }
 
 bool CompletionQueue::take_arm() {
+  has_unannounced_cqe_ = !armed_;
   return std::exchange(armed_, false);
 }
 
@@ -33,7 +34,9 @@ bool CompletionQueue::arm(uint32_t index, bool armed) {
   }
   const bool repeated = std::exchange(last_armed_index_, index) == index;
   if (behaviour_.strict_cq_arming && (repeated || behind > circle / 2)) return false;
-  const bool fires = behaviour_.past_index_fires && behind >= 1 && behind <= spec_.entries;
+  const bool fires = behind >= 1 && behind <= spec_.entries &&
+                     (has_unannounced_cqe_ || behaviour_.fires_without_new_cqe);
+  if (fires) has_unannounced_cqe_ = false;
   armed_ = !fires;
   return fires;
 }

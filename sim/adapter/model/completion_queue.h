@@ -48,6 +48,7 @@ class CompletionQueue {
   Behaviour behaviour_;
   uint64_t producer_;
   bool armed_;
+  bool has_unannounced_cqe_ = false;
   std::optional<uint32_t> last_armed_index_;
   Fifo<Report> reports_;
 };

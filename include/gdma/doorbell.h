@@ -33,7 +33,7 @@ constexpr uint64_t work_queue(uint32_t id, uint32_t head_bytes, uint32_t new_wqe
 
 // Asks for one progress CQE once everything up to `psn` has finished.
 constexpr uint64_t psn_arm(uint32_t requester_rq_id, Psn psn) {
-  return word_pair(requester_rq_id | WqeCount::put(1), psn.raw());
+  return word_pair(requester_rq_id | WqeCount::put(1), 0) | uint64_t{psn.top_bits()} << 24;
 }
 
 constexpr uint64_t completion_queue(uint32_t id, uint32_t index, bool arm) {

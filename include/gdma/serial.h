@@ -12,7 +12,8 @@ namespace mana::gdma {
 template <class Tag>
 class Serial24 {
  public:
-  static constexpr uint32_t kHalfCircle = 1u << 23;
+  static constexpr uint32_t kFullCircle = 1u << 24;
+  static constexpr uint32_t kHalfCircle = kFullCircle / 2;
 
   constexpr Serial24() = default;
   constexpr explicit Serial24(uint32_t value) : top_(value << 8) {}
@@ -27,7 +28,13 @@ class Serial24 {
   constexpr bool operator==(const Serial24&) const = default;
 
   constexpr uint32_t since(Serial24 base) const { return (top_ - base.top_) >> 8; }
+  constexpr bool within(Serial24 first, Serial24 end) const {
+    return top_ - first.top_ < end.top_ - first.top_;
+  }
   constexpr bool reached(Serial24 other) const { return int32_t(top_ - other.top_) >= 0; }
+  constexpr bool reached_top_bits(uint32_t word) const {
+    return int32_t((top_ | 0xff) - word) >= 0;
+  }
 
  private:
   static constexpr Serial24 wrap(uint32_t top) {

@@ -48,6 +48,8 @@ target_compile_definitions(mana_objects PRIVATE
 target_compile_options(mana_objects PRIVATE
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
   -fno-semantic-interposition
+  # Gathering scalars into vectors costs more than the stores that it saves.
+  -fno-tree-slp-vectorize
   # Distributions turn these on, and they would call into libstdc++.
   -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(mana_objects PRIVATE rdma::ibverbs)

@@ -11,6 +11,11 @@ namespace mana::cpu {
 
 inline constexpr size_t kCacheLineBytes = 64;
 
+// Keeps the compiler from turning a short loop of stores into a call of memset.
+MANA_INLINE void keep_loop() {
+  asm volatile("");
+}
+
 #if defined(__x86_64__)
 
 // Coherent memory is already ordered for loads and for stores; only the compiler must be held.

@@ -21,6 +21,12 @@ MANA_INLINE void store(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+MANA_INLINE void set_bits(std::byte* to, uint32_t bits) {
+  uint32_t word;
+  std::memcpy(&word, to, sizeof word);
+  store(to, word | bits);
+}
+
 MANA_INLINE void store_slot(std::byte* to, uint64_t first, uint64_t second) {
   store(to, first);
   store(to + 8, second);
@@ -59,18 +65,16 @@ class WorkRing {
   uint32_t size_bytes() const { return mask_ + 1; }
   MANA_INLINE std::byte* at(uint32_t position) const { return base_ + (position & mask_); }
 
-  // Fills the `bytes` of slots at `position` with the list and then with zeros.
+  uint32_t bytes_to_end(uint32_t position) const { return (~position & mask_) + 1; }
+
+  // Fills the `bytes` of slots at `position` with the list, and one that is left with zeros.
   MANA_INLINE void store_sges(uint32_t position, uint32_t bytes, SgeList sges) const {
     const uint32_t end = position + bytes;
     for (const ibv_sge& sge : sges) {
       store_sge(at(position), sge);
       position += gdma::kSgeBytes;
     }
-    clear(position, end);
-  }
-
-  MANA_INLINE void clear(uint32_t position, uint32_t end) const {
-    for (; position != end; position += gdma::kSgeBytes) store_slot(at(position), 0, 0);
+    if (position != end) store_slot(at(position), 0, 0);
   }
 
   // Writes the WQE of a receive or of a READ's destination, and returns its size.

@@ -18,86 +18,45 @@ bool serve(Tracker& tracker, Completions& out) {
 
 }  // namespace
 
-MANA_INLINE void CompletionQueue::consume(CqRing& ring) {
-  if (ring.advance()) [[unlikely]] {
-    notifier_.disarm(ring);
+[[gnu::noinline]] int CompletionQueue::lock_and_poll(int capacity, ibv_wc* completions) {
+  if (capacity <= 0 || attention_.reasons()) [[unlikely]] {
+    return poll_with_attention(capacity, completions);
   }
+  lock_.lock();
+  Completions out{completions, capacity};
+  if (!take_common(out)) [[unlikely]] {
+    return finish_poll(capacity, out);
+  }
+  lock_.unlock();
+  return capacity - out.room;
 }
 
-// Progress and plain messages go straight to the caller's array. The first CQE of any other kind,
-// or anything that wants attention, hands the rest of the poll to poll_backlog().
-MANA_INLINE int CompletionQueue::poll_first_ring(int capacity, ibv_wc* completions) {
-  using enum gdma::CqeType;
-  Completions out{completions, completions + std::max(capacity, 0)};
-  if (attention_.reasons()) [[unlikely]] {
-    return poll_backlog(completions, out);
-  }
-  while (!out.full()) {
-    const CqRing::Slot slot = ring_.peek();
-    if (slot == CqRing::Slot::kEmpty) break;
-    if (slot != CqRing::Slot::kNew) [[unlikely]] {
-      return poll_backlog(completions, out);
-    }
-    cpu::order_reads_from_device();
-    const gdma::Cqe& cqe = ring_.next();
-    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
-    const QueueName name = QueueName::in(cqe.trailer);
-
-    if (type == kPsnProgress) {
-      auto* sender = static_cast<SendTracker*>(routes_[Tracker::kSend].find_direct(name));
-      if (!sender) [[unlikely]] {
-        return poll_backlog(completions, out);
-      }
-      if (!sender->take_progress(cqe, out)) [[unlikely]] {
-        postpone(*sender);
-        consume(ring_);
-        return out.full() ? capacity : poll_backlog(completions, out);
-      }
-    } else {
-      auto* receiver = static_cast<RecvTracker*>(routes_[Tracker::kRecv].find_direct(name));
-      if (receiver && type == kSend) [[likely]] {
-        receiver->take_message(cqe, kSend, out);
-      } else if (receiver && type == kWriteImm) {
-        receiver->take_message(cqe, kWriteImm, out);
-      } else if (receiver && type == kSendImm) {
-        receiver->take_message(cqe, kSendImm, out);
-      } else {
-        return poll_backlog(completions, out);
-      }
-    }
-    consume(ring_);
-  }
-  return int(out.next - completions);
+[[gnu::noinline]] int CompletionQueue::poll_with_attention(int capacity, ibv_wc* completions) {
+  const CqRing* ring = &ring_;
+  while (ring && ring->empty()) ring = ring->next_ring();
+  if (!ring && attention_.reasons() == Attention::kMoreRings) return 0;
+  lock_.lock();
+  capacity = std::max(capacity, 0);
+  return finish_poll(capacity, {completions, capacity});
 }
 
-int CompletionQueue::lock_and_poll(int capacity, ibv_wc* completions) {
-  if (attention_.reasons() && only_has_idle_rings()) [[unlikely]] {
-    return 0;
-  }
-  const Guard guard(lock_);
-  return poll_first_ring(capacity, completions);
+[[gnu::noinline]] int CompletionQueue::finish_poll(int capacity, Completions out) {
+  const int error = take_rest(out);
+  lock_.unlock();
+  return out.room == capacity ? -error : capacity - out.room;
 }
 
-int CompletionQueue::poll_locked(int capacity, ibv_wc* completions) {
-  return poll_first_ring(capacity, completions);
-}
-
-bool CompletionQueue::only_has_idle_rings() const {
-  for (const CqRing* ring = &ring_; ring; ring = ring->next_ring()) {
-    if (ring->peek() != CqRing::Slot::kEmpty) return false;
-  }
-  return attention_.reasons() == Attention::kMoreRings;
-}
-
-// New CQEs join the backlog before it is served, so neither they nor a flush can starve the other.
-[[gnu::noinline]] int CompletionQueue::poll_backlog(ibv_wc* first, Completions out) {
+// While there is a backlog new CQEs join it, so neither they nor a flush can starve the other.
+int CompletionQueue::take_rest(Completions& out) {
   do {
     if (attention_.reasons() & Attention::kAlerts) notifier_.move_alerts_to(backlog_);
-    absorb_rings();
-    serve_backlog(out);
+    read_rings([&](Tracker* tracker) {
+      if (tracker && !(backlog_.empty() && serve(*tracker, out))) postpone(*tracker);
+      return !out.full() || attention_.reasons();
+    });
+    if (!backlog_.empty()) serve_backlog(out);
   } while (!out.full() && run_failure_handler());
-
-  return out.next == first ? -poll_error_ : int(out.next - first);
+  return poll_error_;
 }
 
 void CompletionQueue::fail_polls(int error) {
@@ -105,25 +64,45 @@ void CompletionQueue::fail_polls(int error) {
   attention_.raise(Attention::kBroken);
 }
 
-void CompletionQueue::absorb_rings() {
+MANA_INLINE void CompletionQueue::consume(CqRing& ring, const gdma::Cqe& cqe) {
+  if (ring.is_last(cqe)) [[unlikely]] {
+    notifier_.start_lap(ring);
+  } else {
+    ring.advance(cqe);
+  }
+}
+
+// Applies CQEs, and gives each one's tracker (null if it was dropped) to `take`, which says whether
+// to go on.
+template <class Take>
+MANA_INLINE void CompletionQueue::read_rings(Take take) {
   if (poll_error_) return;
   for (CqRing* ring = &ring_; ring; ring = ring->next_ring()) {
     // One lap covers all that was there at the start, and ends however fast more arrives.
     for (uint32_t left = ring->entry_count(); left != 0; --left) {
-      const CqRing::Slot slot = ring->peek();
+      const gdma::Cqe* cqe;
+      const CqRing::Slot slot = ring->peek(cqe);
       if (slot == CqRing::Slot::kEmpty) break;
       if (slot != CqRing::Slot::kNew) return fail_polls(EOVERFLOW);
       cpu::order_reads_from_device();
-      if (Tracker* tracker = apply(ring->next())) postpone(*tracker);
-      consume(*ring);
+      const bool go_on = take(apply(*cqe));
+      consume(*ring, *cqe);
+      if (!go_on) return;
     }
   }
+}
+
+void CompletionQueue::absorb_rings() {
+  read_rings([this](Tracker* tracker) {
+    if (tracker) postpone(*tracker);
+    return true;
+  });
 }
 
 // An error belongs to the side that owns the queue: a READ's to the sender, although it names an
 // RQ. For the rest the type decides, since it is not public which of a QP's ids each of them
 // carries.
-Tracker* CompletionQueue::route(gdma::CqeType type, QueueName name) const {
+MANA_INLINE Tracker* CompletionQueue::route(gdma::CqeType type, QueueName name) const {
   using enum gdma::CqeType;
   if (type == kError) {
     for (const RouteTable& routes : routes_) {
@@ -136,7 +115,7 @@ Tracker* CompletionQueue::route(gdma::CqeType type, QueueName name) const {
   return routes_[sent ? Tracker::kSend : Tracker::kRecv].find(name);
 }
 
-Tracker* CompletionQueue::apply(const gdma::Cqe& cqe) {
+MANA_INLINE Tracker* CompletionQueue::apply(const gdma::Cqe& cqe) {
   const QueueName name = QueueName::in(cqe.trailer);
   Tracker* tracker = route(gdma::cqe_header::Type::get(cqe.header), name);
   if (!tracker || !visit(*tracker, [&](auto& side) { return side.apply(cqe, name); })) {

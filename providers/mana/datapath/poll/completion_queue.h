@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Polling. Usually each CQE turns into work completions on the spot. Whatever cannot (the caller's
-// array is full, the QP is flushing, the rings must be emptied) is applied to its shadow queue and
-// the tracker joins the backlog, which later polls serve in turn. Nothing is ever put back.
+// Polling. The commonest CQEs turn into work completions on the spot, in a loop that calls nothing.
+// The rest are applied to their shadow queues. A tracker that then cannot deliver (the caller's
+// array is full, the QP is flushing) joins the backlog, which later polls serve in turn.
 #pragma once
 
 #include "providers/mana/datapath/poll/notifier.h"
@@ -23,13 +23,17 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   // Takes no lock. The ring is read first: a poller raises its backlog before it moves on.
   MANA_INLINE bool idle() const {
-    const auto slot = uint32_t(ring_.peek());
+    const gdma::Cqe* cqe;
+    const auto slot = uint32_t(ring_.peek(cqe));
     return (slot | attention_.reasons()) == 0;
   }
 
-  // For batches of ibv_start_poll. poll_locked() may release the lock for a while.
+  // The two parts of a poll, for a caller that holds the lock; `out` must have room at first.
+  // take_common() returns false if take_rest() must follow, which may release the lock for a while
+  // and returns 0 or the error for a poll that delivers nothing.
   SpinLock& lock() { return lock_; }
-  int poll_locked(int capacity, ibv_wc* completions);
+  bool take_common(Completions& out);
+  int take_rest(Completions& out);
 
   // From now on, a poll that has nothing to deliver gives -error and reads no CQE.
   void fail_polls(int error);
@@ -57,13 +61,14 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
  private:
   int lock_and_poll(int capacity, ibv_wc* completions);
-  int poll_first_ring(int capacity, ibv_wc* completions);
-  int poll_backlog(ibv_wc* first, Completions out);
-  bool only_has_idle_rings() const;
+  int finish_poll(int capacity, Completions out);
+  int poll_with_attention(int capacity, ibv_wc* completions);
 
-  void consume(CqRing& ring);
+  void consume(CqRing& ring, const gdma::Cqe& cqe);
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
+  template <class Take>
+  void read_rings(Take take);
   void absorb_rings();
   void postpone(Tracker& tracker);
   void serve_backlog(Completions& out);
@@ -79,5 +84,47 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   Notifier notifier_;
   int poll_error_ = 0;
 };
+
+MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
+  using enum gdma::CqeType;
+  using Taken = SendTracker::Taken;
+  if (attention_.reasons()) [[unlikely]] {
+    return false;
+  }
+  do {
+    const gdma::Cqe* next;
+    const CqRing::Slot slot = ring_.peek(next);
+    if (slot != CqRing::Slot::kNew) return slot == CqRing::Slot::kEmpty;
+    cpu::order_reads_from_device();
+    const gdma::Cqe& cqe = *next;
+    if (ring_.is_last(cqe)) [[unlikely]] {
+      return false;
+    }
+    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
+    const QueueName name = QueueName::in(cqe.trailer);
+
+    if (type == kPsnProgress) {
+      auto* sender = static_cast<SendTracker*>(routes_[Tracker::kSend].find_direct(name));
+      const Taken taken = sender ? sender->take_progress(cqe, out) : Taken::kNeedsApply;
+      if (taken == Taken::kNoRoom) ring_.leave_half_read(cqe);
+      if (taken != Taken::kDone) [[unlikely]] {
+        return taken == Taken::kNoRoom;
+      }
+    } else {
+      auto* receiver = static_cast<RecvTracker*>(routes_[Tracker::kRecv].find_direct(name));
+      if (receiver && type == kSend) [[likely]] {
+        receiver->take_message(cqe, kSend, out);
+      } else if (receiver && type == kWriteImm) {
+        receiver->take_message(cqe, kWriteImm, out);
+      } else if (receiver && type == kSendImm) {
+        receiver->take_message(cqe, kSendImm, out);
+      } else {
+        return false;
+      }
+    }
+    ring_.advance(cqe);
+  } while (!out.full());
+  return true;
+}
 
 }  // namespace mana

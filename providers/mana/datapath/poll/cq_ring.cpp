@@ -9,12 +9,24 @@ namespace mana {
 // 32-bit wrap early, where every test meets it.
 CqRing::CqRing(std::span<gdma::Cqe> entries, uint32_t id, DoorbellPage doorbell)
     : next_(entries.data()),
-      end_(entries.data() + entries.size()),
-      head_(uint32_t(entries.size()) * (1 - gdma::kOwnerLaps)),
+      last_(&entries.back()),
+      lap_start_(uint32_t(entries.size()) * (1 - gdma::kOwnerLaps)),
+      rung_index_(lap_start_ - 1),
       id_(id),
       first_(entries.data()),
-      doorbell_(doorbell) {
-  disarm_at_.store(head() - 1 + half_period(), std::memory_order_relaxed);
+      doorbell_(doorbell) {}
+
+void CqRing::start_lap() {
+  half_read_.store(nullptr, std::memory_order_relaxed);
+  next_.store(first_, std::memory_order_release);
+  stale_owner_.store(
+      stale_owner_.load(std::memory_order_relaxed) + gdma::cqe_trailer::Owner::put(1),
+      std::memory_order_release);
+  lap_start_ += entry_count();
+  // Indices wrap, so without this an arm could repeat the one a whole period earlier.
+  if (int32_t(lap_start_ - rung_index_) >= int32_t(entry_count() * gdma::kOwnerLaps / 2)) {
+    ring(lap_start_ - 1, false);
+  }
 }
 
 bool CqRing::written(uint32_t index) const {
@@ -23,33 +35,26 @@ bool CqRing::written(uint32_t index) const {
 }
 
 bool CqRing::waiting() const {
-  return int32_t(rung_index() - head()) >= 0 && !written(rung_index());
+  return int32_t(rung_index_ - head()) >= 0 && !written(rung_index_);
 }
 
 // The index is never ahead of the adapter's and never repeats; what it would do then is unknown.
 void CqRing::arm() {
   const uint32_t first_unread = head();
-  if (int32_t(rung_index() - first_unread) < 0) {
+  if (int32_t(rung_index_ - first_unread) < 0) {
     ring(first_unread, true);
-  } else if (written(rung_index())) {
-    ring(rung_index() + 1, true);
-  }
-}
-
-// Indices wrap, so without this an arm could repeat the one a whole period earlier.
-void CqRing::disarm() {
-  if (int32_t(head() - rung_index()) >= int32_t(half_period())) {
-    ring(head() - 1, false);
+  } else if (written(rung_index_)) {
+    ring(rung_index_ + 1, true);
   }
 }
 
 void CqRing::fire() {
   const uint32_t last_read = head() - 1;
-  ring(last_read == rung_index() ? last_read - 1 : last_read, true);
+  ring(last_read == rung_index_ ? last_read - 1 : last_read, true);
 }
 
 void CqRing::ring(uint32_t index, bool arm) {
-  disarm_at_.store(index + half_period(), std::memory_order_relaxed);
+  rung_index_ = index;
   const uint32_t period_mask = entry_count() * gdma::kOwnerLaps - 1;
   doorbell_.ring(gdma::doorbell::kCompletionQueue,
                  gdma::doorbell::completion_queue(id_, index & period_mask, arm));

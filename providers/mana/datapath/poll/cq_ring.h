@@ -10,46 +10,43 @@
 
 namespace mana {
 
-// The CQ's lock guards peek() and advance(), and its notifier's lock the arming.
+// The CQ's lock guards reading, and its notifier's lock the arming. start_lap() needs both.
 class CqRing {
  public:
   enum class Slot : uint32_t { kEmpty = 0, kNew = 1 };  // anything else: the ring was overrun
 
   CqRing(std::span<gdma::Cqe> entries, uint32_t id, DoorbellPage doorbell);
 
-  uint32_t entry_count() const { return uint32_t(end_ - first_); }
-  const gdma::Cqe& next() const { return *next_.load(std::memory_order_relaxed); }
+  uint32_t entry_count() const { return uint32_t(last_ - first_) + 1; }
 
-  // Needs no lock. Loading the owner before the pointer, against advance()'s order, means that a
+  // Needs no lock. Loading the owner before the pointer, against start_lap()'s order, means that a
   // race can show a CQE that is gone but never hides one.
-  MANA_INLINE Slot peek() const {
+  MANA_INLINE Slot peek(const gdma::Cqe*& cqe) const {
     const uint32_t stale = stale_owner_.load(std::memory_order_acquire);
-    const uint32_t trailer = load_trailer(*next_.load(std::memory_order_acquire));
-    return Slot(gdma::cqe_trailer::Owner::get(trailer - stale));
+    cqe = next_.load(std::memory_order_acquire);
+    return Slot(gdma::cqe_trailer::Owner::get(load_trailer(*cqe) - stale));
+  }
+  MANA_INLINE bool empty() const {
+    const gdma::Cqe* cqe;
+    return peek(cqe) == Slot::kEmpty;
   }
 
-  // Returns true when disarm() is due.
-  [[nodiscard]] MANA_INLINE bool advance() {
-    const gdma::Cqe* following = &next() + 1;
-    if (following != end_) [[likely]] {
-      next_.store(following, std::memory_order_release);
-    } else {
-      next_.store(first_, std::memory_order_release);
-      stale_owner_.store(
-          stale_owner_.load(std::memory_order_relaxed) + gdma::cqe_trailer::Owner::put(1),
-          std::memory_order_release);
-    }
-    const uint32_t head = head_.load(std::memory_order_relaxed) + 1;
-    head_.store(head, std::memory_order_release);
-    return int32_t(head - disarm_at_.load(std::memory_order_relaxed)) >= 0;
+  // Moving past the last CQE takes start_lap(), and past any other advance().
+  MANA_INLINE bool is_last(const gdma::Cqe& cqe) const { return &cqe == last_; }
+  MANA_INLINE void advance(const gdma::Cqe& cqe) {
+    next_.store(&cqe + 1, std::memory_order_release);
   }
+  void start_lap();
 
-  uint32_t head() const { return head_.load(std::memory_order_acquire); }
+  // Notes that the next CQE stays in the ring with only some of its completions delivered.
+  MANA_INLINE void leave_half_read(const gdma::Cqe& cqe) {
+    half_read_.store(&cqe, std::memory_order_relaxed);
+  }
+  bool half_read() const { return half_read_.load(std::memory_order_relaxed) == &next(); }
 
   // Whether the ring is armed and has not fired.
   bool waiting() const;
   void arm();
-  void disarm();
   // Makes the adapter raise an event now, by arming an index that it has already passed.
   void fire();
 
@@ -63,20 +60,21 @@ class CqRing {
     return __atomic_load_n(&cqe.trailer, __ATOMIC_RELAXED);
   }
 
-  uint32_t half_period() const { return entry_count() * gdma::kOwnerLaps / 2; }
-  uint32_t rung_index() const { return disarm_at_.load(std::memory_order_relaxed) - half_period(); }
+  const gdma::Cqe& next() const { return *next_.load(std::memory_order_acquire); }
+  uint32_t head() const { return lap_start_ + uint32_t(&next() - first_); }
   CqRing& before(const CqRing* ring);
   bool written(uint32_t index) const;
   void ring(uint32_t index, bool arm);
 
   std::atomic<const gdma::Cqe*> next_;
-  const gdma::Cqe* end_;
+  const gdma::Cqe* last_;
   std::atomic<uint32_t> stale_owner_{0};  // of the previous lap, in the trailer's position
-  std::atomic<uint32_t> head_;
-  std::atomic<uint32_t> disarm_at_;  // half a period after the last index rung
+  uint32_t lap_start_;
+  uint32_t rung_index_;
   uint32_t id_;
   const gdma::Cqe* first_;
   DoorbellPage doorbell_;
+  std::atomic<const gdma::Cqe*> half_read_{nullptr};
   std::atomic<CqRing*> next_ring_{nullptr};
 };
 

@@ -16,7 +16,8 @@ void Notifier::arm() {
   if (!(attention_.reasons() & Attention::kSoftwareWork)) {
     for (CqRing* ring = &first_ring_; ring; ring = ring->next_ring()) ring->arm();
     // A poller raises its backlog before it moves past the CQE, so a second look misses nothing.
-    if (!(attention_.reasons() & Attention::kSoftwareWork) || !waiting()) return;
+    const bool owed = (attention_.reasons() & Attention::kSoftwareWork) || first_ring_.half_read();
+    if (!owed || !waiting()) return;
   }
   first_ring_.fire();
 }
@@ -28,9 +29,9 @@ void Notifier::alert(Tracker& tracker) {
   if (waiting()) first_ring_.fire();
 }
 
-void Notifier::disarm(CqRing& ring) {
+void Notifier::start_lap(CqRing& ring) {
   const Guard guard(lock_);
-  ring.disarm();
+  ring.start_lap();
 }
 
 void Notifier::add_ring(CqRing& ring) {

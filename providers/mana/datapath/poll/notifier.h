@@ -47,7 +47,7 @@ class Notifier {
   void alert(Tracker& tracker);
 
   // For the CQ, under its lock.
-  void disarm(CqRing& ring);
+  void start_lap(CqRing& ring);
   void add_ring(CqRing& ring);
   void forget(Tracker& tracker);
   void move_alerts_to(List<Tracker, Backlog>& backlog);

@@ -55,14 +55,12 @@ gdma::WqeType MmQueue::push(const ibv_send_wr& wr, uint32_t send_flags, const Pl
   return type;
 }
 
-void MmQueue::withdraw(uint32_t first, uint32_t end) const {
-  while (end != first) {
-    const MmRecord& record = records_[--end];
-    if (record.registers) {
-      record.fmr->registration_withdrawn();
-    } else if (record.fmr) {
-      record.fmr->invalidation_ended(record.generation, false);
-    }
+void MmQueue::withdraw(uint32_t count) const {
+  const MmRecord& record = records_[count];
+  if (record.registers) {
+    record.fmr->registration_withdrawn();
+  } else if (record.fmr) {
+    record.fmr->invalidation_ended(record.generation, false);
   }
 }
 

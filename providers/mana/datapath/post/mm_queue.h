@@ -31,8 +31,8 @@ class MmQueue {
   bool accepts(const ibv_send_wr& wr) const;
   // Returns the request's type.
   gdma::WqeType push(const ibv_send_wr& wr, uint32_t send_flags, const Place& place) const;
-  // Takes back the requests from `first` up to `end`, which the adapter has not been told of.
-  void withdraw(uint32_t first, uint32_t end) const;
+  // Takes back the newest request, which the adapter has not been told of.
+  void withdraw(uint32_t count) const;
 
   uint64_t doorbell_value(uint32_t count) const;
 

@@ -9,40 +9,42 @@
 
 namespace mana {
 
-// The send queue's lock, held from start() to complete() or abort(), guards it.
+// The send queue's lock, held from its begin() to complete() or abort(), guards it.
 class SendBatch {
  public:
-  MANA_INLINE void start(SendQueue& queue) {
-    queue.begin(checkpoint_);
-    error_ = 0;
-    drafting_ = false;
-  }
-
-  // Begins a request, whose operands the caller then fills in.
+  // Begins a request, whose operands the caller then fills in. No draft may be open.
   template <Format F>
-  MANA_INLINE ibv_send_wr& build(SendQueue& queue, const ibv_qp_ex& qp, ibv_wr_opcode opcode) {
-    if (drafting_) [[unlikely]] {
-      finish_draft<F>(queue);
-    }
-    drafting_ = true;
+  MANA_INLINE ibv_send_wr& build(const ibv_qp_ex& qp, ibv_wr_opcode opcode) {
     draft_.wr_id = qp.wr_id;
     draft_.opcode = opcode;
-    draft_.send_flags = qp.wr_flags & ~IBV_SEND_INLINE;  // the setter decides
-    draft_.num_sge = 0;
-    if constexpr (F == Format::kUd) draft_.wr.ud.ah = nullptr;
+    draft_.send_flags = qp.wr_flags;
+    if constexpr (F == Format::kUd) {
+      draft_.num_sge = 0;
+      draft_.wr.ud.ah = nullptr;
+    }
     return draft_;
+  }
+
+  MANA_INLINE bool drafting() const { return draft_.opcode != kNoDraft; }
+
+  template <Format F>
+  MANA_INLINE void set_sge(SendQueue& queue, const ibv_sge& sge) {
+    if (queue.try_push_plain<F>(draft_, &sge)) [[likely]] {
+      draft_.opcode = kNoDraft;
+      return;
+    }
+    kept_sges_[0] = sge;
+    set_sges<F>(queue, kept_sges_.data(), 1);
   }
 
   // A datagram's address may be set after its data, so its list has to be kept.
   template <Format F>
-  MANA_INLINE void set_sges(SendQueue& queue, const ibv_sge* sges, size_t count) {
-    if (!drafting_ || count > queue.max_sges()) [[unlikely]] {
-      return spoil(EINVAL);
-    }
+  [[gnu::noinline]] void set_sges(SendQueue& queue, const ibv_sge* sges, size_t count) {
+    if (!drafting() || count > queue.max_sges()) return spoil(EINVAL);
     draft_.num_sge = int(count);
     if constexpr (F == Format::kUd) {
       draft_.sg_list = kept_sges_.data();
-      std::copy_n(sges, count, kept_sges_.data());
+      if (count != 0) std::memmove(kept_sges_.data(), sges, count * sizeof *sges);
     } else {
       draft_.sg_list = const_cast<ibv_sge*>(sges);
       push_draft<F>(queue);
@@ -51,20 +53,21 @@ class SendBatch {
 
   template <Format F>
   void set_inline(SendQueue& queue, std::span<const ibv_data_buf> buffers) {
-    if (!drafting_ || draft_.opcode == IBV_WR_RDMA_READ) return spoil(EINVAL);
+    if (!drafting() || draft_.opcode == IBV_WR_RDMA_READ) return spoil(EINVAL);
     ibv_sge copy{};
     spoil(queue.stage_inline(buffers, copy));
     set_sges<F>(queue, &copy, copy.length != 0);
   }
 
   void set_address(ibv_ah* ah, uint32_t qp_num, uint32_t qkey) {
-    if (!drafting_) return spoil(EINVAL);
+    if (!drafting()) return spoil(EINVAL);
     draft_.wr.ud = {ah, qp_num, qkey};
   }
 
   // For a request that takes no setter; one that was given none is an empty message.
   template <Format F>
   [[gnu::noinline]] void finish_draft(SendQueue& queue) {
+    if constexpr (F != Format::kUd) draft_.num_sge = 0;
     push_draft<F>(queue);
   }
 
@@ -74,33 +77,40 @@ class SendBatch {
 
   template <Format F>
   MANA_INLINE int complete(SendQueue& queue) {
-    if (drafting_) [[unlikely]] {
-      finish_draft<F>(queue);
-    }
-    if (const int error = error_) [[unlikely]] {
-      abort(queue);
-      return error;
+    if (drafting() || error_) [[unlikely]] {
+      return complete_carefully<F>(queue);
     }
     queue.commit<F>();
     return 0;
   }
 
-  void abort(SendQueue& queue) const { queue.abort(checkpoint_); }
+  void abort(SendQueue& queue) {
+    draft_.opcode = kNoDraft;
+    error_ = 0;
+    queue.abort();
+  }
 
  private:
+  // No builder makes this opcode, so it also fails the test for a plain request.
+  static constexpr ibv_wr_opcode kNoDraft = IBV_WR_TSO;
+
   template <Format F>
   MANA_INLINE void push_draft(SendQueue& queue) {
-    drafting_ = false;
-    if (error_) [[unlikely]] {
-      return;
-    }
-    if (const int error = queue.push<F>(draft_)) error_ = error;
+    draft_.send_flags &= ~IBV_SEND_INLINE;  // the setter has decided
+    if (!error_) error_ = queue.push<F>(draft_);
+    draft_.opcode = kNoDraft;
+  }
+
+  template <Format F>
+  [[gnu::noinline]] int complete_carefully(SendQueue& queue) {
+    if (drafting()) finish_draft<F>(queue);
+    const int error = error_;
+    error ? abort(queue) : queue.commit<F>();
+    return error;
   }
 
   int error_ = 0;
-  bool drafting_ = false;
-  SendQueue::Checkpoint checkpoint_;
-  ibv_send_wr draft_{};
+  ibv_send_wr draft_{.opcode = kNoDraft};
   std::array<ibv_sge, gdma::kMaxRecvSges> kept_sges_{};
 };
 

@@ -12,7 +12,7 @@ using gdma::WqeType;
 constexpr uint32_t kOwnQkey = 1u << 31;
 
 template <Format F>
-std::optional<WqeType> wqe_type_of(ibv_wr_opcode opcode) {
+std::optional<WqeType> wqe_type_of(uint32_t opcode) {
   using enum WqeType;
   constexpr bool kConnected = F != Format::kUd;
   constexpr bool kReliable = F == Format::kLegacyRc || F == Format::kExtendedRc;
@@ -50,22 +50,67 @@ SendQueue::SendQueue(const Config& config)
 }
 
 template <Format F>
-[[gnu::noinline]] int SendQueue::finish_post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+[[gnu::noinline]] int SendQueue::post_list(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   int error = 0;
-  while (wr && !(error = push_any<F>(*wr))) wr = push_plain_run<F>(wr->next);
-  if (error) *bad_wr = wr;
+  do {
+    // A run pays for itself from the third request.
+    if (F != Format::kUd && wr->num_sge == 1 && wr->next && wr->next->next) {
+      wr = push_plain_run<F>(wr);
+      if (!wr) break;
+    }
+    error = push<F>(*wr);
+    if (error) [[unlikely]] {
+      *bad_wr = wr;
+      break;
+    }
+    wr = wr->next;
+  } while (wr);
   commit<F>();
   return error;
+}
+
+// Returns the first request that is not plain, or before which something wraps or room runs out.
+template <Format F>
+[[gnu::noinline]] ibv_send_wr* SendQueue::push_plain_run(ibv_send_wr* wr) {
+  constexpr bool kExtended = F == Format::kExtendedRc;
+  if (kExtended && side_.after_mm) return wr;
+  const int wqe_shift = std::countr_zero(kExtended ? fixed_bytes_ : kShortWqeBytes);
+  InRun run(*this);
+  const uint32_t end_ssn = std::min(
+      run.ssn() + std::min({index_limit_ - cursor_.index, records_.adjacent_from(cursor_.index),
+                            ring_.bytes_to_end(cursor_.head_bytes) >> wqe_shift}),
+      gdma::Ssn::kFullCircle);
+  while (run.ssn() != end_ssn && wr->num_sge == 1 && try_write_plain<F>(run, *wr, wr->sg_list)) {
+    wr = wr->next;
+    if (!wr) break;
+  }
+
+  const uint32_t end_bytes = run.space().position;
+  if (end_bytes == cursor_.head_bytes) return wr;
+  if (kExtended && fixed_bytes_ != kShortWqeBytes) {
+    for (uint32_t position = cursor_.head_bytes; position != end_bytes; position += fixed_bytes_) {
+      send_wqe::clear_spare_slots(ring_.at(position), fixed_bytes_, 1);
+    }
+  }
+  if constexpr (F == Format::kLegacyRc) newest_bytes_ = end_bytes - kShortWqeBytes;
+  cursor_ = {cursor_.index + run.psn().since(cursor_.psn), end_bytes, run.psn()};
+  return wr;
+}
+
+template <Format F>
+[[gnu::noinline]] int SendQueue::push(const ibv_send_wr& wr) {
+  const uint32_t opcode = integer_of(wr.opcode);
+  if (F == Format::kExtendedRc && (opcode == IBV_WR_LOCAL_INV || opcode == MANADV_WR_REG_FMR)) {
+    return push_mm(wr);
+  }
+  return wr.num_sge == 1 && try_push_plain<F>(wr, wr.sg_list) ? 0 : push_any<F>(wr);
 }
 
 template <Format F>
 [[gnu::noinline]] int SendQueue::push_any(const ibv_send_wr& wr) {
   const uint32_t flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
-  const std::optional<WqeType> type = wqe_type_of<F>(wr.opcode);
-  if (!type) {
-    const bool manages_memory = wr.opcode == IBV_WR_LOCAL_INV || wr.opcode == MANADV_WR_REG_FMR;
-    return F == Format::kExtendedRc && manages_memory ? push_mm(wr, flags) : EINVAL;
-  }
+  const std::optional<WqeType> type = wqe_type_of<F>(integer_of(wr.opcode));
+  if (!type) return EINVAL;
   const bool read = *type == WqeType::kRead;
   if (uint32_t(wr.num_sge) > (read ? max_read_sges_ : max_sges_)) return EINVAL;
   if (F == Format::kUd && !wr.wr.ud.ah) return EINVAL;
@@ -89,12 +134,13 @@ template <Format F>
     copy = slots_.copy_data(records_.slot_of(cursor_.index), sges);
     sges = SgeList(&copy, length != 0);
   }
-  const bool after_mm = F == Format::kExtendedRc && std::exchange(side_.after_mm, false);
-  write<F>(cursor_, wr, {*type, flags, uint32_t(length), packets, sges, after_mm});
+  AtCursor place(*this);
+  write<F>(place, wr, {*type, flags, uint32_t(length), packets, sges});
   return 0;
 }
 
-int SendQueue::push_mm(const ibv_send_wr& wr, uint32_t send_flags) {
+[[gnu::noinline]] int SendQueue::push_mm(const ibv_send_wr& wr) {
+  const uint32_t send_flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
   if (!mmq_.accepts(wr)) return EINVAL;
   if (const int error = reserve(0)) return error;
 
@@ -111,7 +157,6 @@ int SendQueue::push_mm(const ibv_send_wr& wr, uint32_t send_flags) {
   ++side_.unrung_mm;
   --side_.ssn_offset;
   side_.after_mm = true;
-  index_limit_ = cursor_.index;  // the next send needs a fence, so it is not plain
   return 0;
 }
 
@@ -179,7 +224,7 @@ template <Format F>
   const uint32_t reads = std::exchange(side_.unrung_reads, 0);
   const uint32_t mm_requests = kExtended ? std::exchange(side_.unrung_mm, 0) : 0;
   if constexpr (kExtended) posted_.mm_count.store(side_.mm_count, std::memory_order_release);
-  if (!gate_.publish(posted_.index, cursor_.index)) return notifier_.alert(tracker_);
+  if (!show_to_poller()) return notifier_.alert(tracker_);
 
   // Microsoft's provider counts each READ, and the kernel's extended QPs count none.
   if (reads != 0) ring_counted_reads(cursor_.index - requests, kExtended ? 0 : reads);
@@ -203,10 +248,19 @@ MANA_INLINE void SendQueue::ring_counted_reads(uint32_t first_index, uint32_t co
   doorbell_.ring(kRecvQueue, work_queue(read_ring_.id(), side_.read_head_bytes, count));
 }
 
-void SendQueue::abort(const Checkpoint& checkpoint) {
-  mmq_.withdraw(checkpoint.side.mm_count, side_.mm_count);
-  cursor_ = checkpoint.cursor;
-  side_ = checkpoint.side;
+// The records say what each request moved, so a transaction need not keep a copy.
+void SendQueue::abort() {
+  const uint32_t first = posted_.index.load(std::memory_order_relaxed);
+  while (cursor_.index != first) {
+    const SendRecord& record = records_[--cursor_.index];
+    if (record.type() == WqeType::kRead) side_.read_head_bytes = record.read_start_bytes;
+  }
+  cursor_.psn = posted_.next_psn.load(std::memory_order_relaxed);
+  cursor_.head_bytes = published_head_bytes_;
+  side_.rsn -= std::exchange(side_.unrung_reads, 0);
+  for (; side_.unrung_mm != 0; --side_.unrung_mm, ++side_.ssn_offset)
+    mmq_.withdraw(--side_.mm_count);
+  side_.after_mm = published_after_mm_;
   index_limit_ = cursor_.index;
   read_limit_bytes_ = side_.read_head_bytes;
   lock_.unlock();
@@ -222,6 +276,7 @@ void SendQueue::set_mtu(uint32_t mtu_bytes) {
 void SendQueue::open(gdma::Psn first_psn, uint32_t mtu_bytes) {
   const Guard guard(lock_);
   cursor_.psn = first_psn;
+  posted_.next_psn.store(first_psn, std::memory_order_relaxed);
   set_mtu(mtu_bytes);
   tracker_.start(first_psn);
   gate_.set(Gate::kOpen);
@@ -246,9 +301,9 @@ void SendQueue::rewind() {
   if (rollback_) rollback_->left_units = rollback_->right_units = 0;
 }
 
-#define MANA_INSTANTIATE(F)                                            \
-  template int SendQueue::finish_post<F>(ibv_send_wr*, ibv_send_wr**); \
-  template int SendQueue::push_any<F>(const ibv_send_wr&);             \
+#define MANA_INSTANTIATE(F)                                          \
+  template int SendQueue::post_list<F>(ibv_send_wr*, ibv_send_wr**); \
+  template int SendQueue::push<F>(const ibv_send_wr&);               \
   template void SendQueue::publish_all_rings<F>();
 MANA_INSTANTIATE(Format::kLegacyRc)
 MANA_INSTANTIATE(Format::kExtendedRc)

@@ -9,6 +9,7 @@
 
 #include <cerrno>
 
+#include "providers/mana/datapath/base/c_enum.h"
 #include "providers/mana/datapath/base/spin_lock.h"
 #include "providers/mana/datapath/poll/notifier.h"
 #include "providers/mana/datapath/post/gate.h"
@@ -64,9 +65,8 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
       return 0;
     }
     lock_.lock();
-    wr = push_plain_run<F>(wr);
-    if (wr) [[unlikely]] {
-      return finish_post<F>(wr, bad_wr);
+    if (wr->next || wr->num_sge != 1 || !try_push_plain<F>(*wr, wr->sg_list)) {
+      return post_list<F>(wr, bad_wr);
     }
     publish<F>();
     lock_.unlock();
@@ -74,21 +74,17 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   }
 
   // A transaction holds the lock from begin() to commit() or abort(), and posts all or nothing.
-  struct Checkpoint {
-    Cursor cursor;
-    SideCursor side;
-  };
-  MANA_INLINE void begin(Checkpoint& checkpoint) {
+  template <Format F>
+  MANA_INLINE void begin() {
     lock_.lock();
-    checkpoint = {cursor_, side_};
+    published_head_bytes_ = cursor_.head_bytes;
+    if constexpr (F == Format::kExtendedRc) published_after_mm_ = side_.after_mm;
   }
   template <Format F>
-  MANA_INLINE int push(const ibv_send_wr& wr) {
-    Cursor cursor = cursor_;
-    if (!try_push_plain<F>(cursor, wr)) return push_any<F>(wr);
-    cursor_ = cursor;
-    return 0;
-  }
+  int push(const ibv_send_wr& wr);
+  // Takes `sge` for the request's whole list. Returns false if it needs push().
+  template <Format F>
+  bool try_push_plain(const ibv_send_wr& wr, const ibv_sge* sge);
   // Copies data for the next request, which then names it by the SGE.
   int stage_inline(std::span<const ibv_data_buf> buffers, ibv_sge& sge);
   template <Format F>
@@ -96,7 +92,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     if (unpublished() != 0) publish<F>();
     lock_.unlock();
   }
-  void abort(const Checkpoint& checkpoint);
+  void abort();
 
   SendTracker& tracker() { return tracker_; }
   uint32_t max_sges() const { return max_sges_; }
@@ -117,118 +113,35 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     uint32_t length;
     uint32_t packets;
     SgeList sges;
-    bool after_mm;
   };
 
-  // Returns the first request that is not plain, or for which no room is known.
+  // The two ways to find a request's place and to move past it; see send_writing.h.
+  class AtCursor;
+  class InRun;
+
+  template <Format F, class Place>
+  bool try_write_plain(Place& place, const ibv_send_wr& wr, const ibv_sge* sge);
+  template <Format F, class Place>
+  void write(Place& place, const ibv_send_wr& wr, const Request& request);
   template <Format F>
-  MANA_INLINE ibv_send_wr* push_plain_run(ibv_send_wr* wr) {
-    Cursor cursor = cursor_;
-    while (wr && try_push_plain<F>(cursor, *wr)) wr = wr->next;
-    cursor_ = cursor;
-    return wr;
-  }
-
-  template <Format F>
-  MANA_INLINE bool try_push_plain(Cursor& cursor, const ibv_send_wr& wr) {
-    using enum gdma::WqeType;
-    constexpr uint32_t kPlainFlags =
-        F == Format::kExtendedRc ? kWqeSendFlags & ~IBV_SEND_FENCE : kWqeSendFlags;
-    if (F == Format::kUd || cursor.index == index_limit_ || wr.num_sge != 1) [[unlikely]] {
-      return false;
-    }
-    const uint32_t flags = wr.send_flags | forced_flags_;
-    const uint32_t length = wr.sg_list->length;
-    if (flags & ~kPlainFlags || length > mtu_bytes_) [[unlikely]] {
-      return false;
-    }
-    const SgeList sge(wr.sg_list, 1);
-    if (wr.opcode == IBV_WR_RDMA_WRITE) {
-      write<F>(cursor, wr, {kWrite, flags, length, 1, sge});
-    } else if (wr.opcode == IBV_WR_SEND) {
-      write<F>(cursor, wr, {kSend, flags, length, 1, sge});
-    } else if (F != Format::kUc && wr.opcode == IBV_WR_RDMA_READ &&
-               side_.read_head_bytes != read_limit_bytes_) {
-      write<F>(cursor, wr, {kRead, flags, length, 1, sge});
-    } else if (wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-      write<F>(cursor, wr, {kWriteImm, flags, length, 1, sge});
-    } else if (wr.opcode == IBV_WR_SEND_WITH_IMM) {
-      write<F>(cursor, wr, {kSendImm, flags, length, 1, sge});
-    } else {
-      return false;
-    }
-    return true;
-  }
-
-  template <Format F>
-  MANA_INLINE void write(Cursor& cursor, const ibv_send_wr& wr, const Request& request) {
-    using namespace gdma;
-    SendWqe wqe{.type = request.type,
-                .request = cursor.psn.top_bits() + request_flags(request.send_flags) +
-                           uint32_t(request.type),
-                .ssn = Ssn(cursor.index + side_.ssn_offset),
-                .length = request.length,
-                .sges = request.sges};
-    if constexpr (F == Format::kExtendedRc) set_fences(wqe, request);
-
-    SendRecord& record = records_[cursor.index];
-    record.wr_id = wr.wr_id;
-    record.request = wqe.request + Psn(request.packets - 1).top_bits();
-    record.length = request.length;
-    if (request.type == WqeType::kRead) {
-      record.read_start_bytes = side_.read_head_bytes;
-      write_read_destination<F>(cursor.psn, wqe);
-    }
-
-    if constexpr (F == Format::kExtendedRc) {
-      cursor.head_bytes +=
-          send_wqe::store_extended(ring_, cursor.head_bytes, shared_header_, fixed_bytes_, wqe, wr);
-    } else if constexpr (F == Format::kUd) {
-      cursor.head_bytes += write_datagram(wqe, wr);
-    } else {
-      if constexpr (F == Format::kLegacyRc) newest_bytes_ = cursor.head_bytes;
-      cursor.head_bytes +=
-          send_wqe::store_legacy(ring_, cursor.head_bytes, shared_header_, wqe, wr);
-    }
-    record.end_bytes = cursor.head_bytes;
-    cursor.psn += request.packets;
-    ++cursor.index;
-  }
-
-  // A READ is two WQEs: its list goes to the requester RQ, and the request keeps only the length.
-  template <Format F>
-  MANA_INLINE void write_read_destination(gdma::Psn first_psn, SendWqe& wqe) {
-    constexpr bool kExtended = F == Format::kExtendedRc;
-    const uint64_t oob = gdma::word_pair(first_psn.raw(), kExtended ? wqe.ssn.raw() : 0);
-    side_.read_head_bytes += read_ring_.store_scatter_wqe(
-        side_.read_head_bytes, gdma::wqe_header::CheckSn::kMask, oob, std::exchange(wqe.sges, {}));
-    ++side_.unrung_reads;
-    if constexpr (kExtended) wqe.rsn = side_.rsn++;
-  }
-
-  // In the extended format the request word's fence bit means "wait for the MMQ". The header asks
-  // to wait for READs: by its fence bit alone, or by the extended one if the MMQ is waited for too.
-  MANA_INLINE void set_fences(SendWqe& wqe, const Request& request) const {
-    using namespace gdma;
-    const bool after_reads = request.send_flags & IBV_SEND_FENCE;
-    if (!after_reads && !request.after_mm) return;
-    wqe.header_fences =
-        wqe_header::Fence::kMask | wqe_header::FenceExtended::put(after_reads && request.after_mm);
-    wqe.request =
-        (wqe.request & ~send_request::Fence::kMask) | send_request::Fence::put(request.after_mm);
-    if (request.after_mm) wqe.next_fsn = Fsn(side_.mm_count + 1).raw();
-  }
+  void write_read_destination(gdma::Psn first_psn, SendWqe& wqe);
+  void finish_extended_wqe(std::byte* wqe, size_t sges, bool after_reads);
 
   template <Format F>
   MANA_INLINE void publish() {
     if (side_.unrung_reads != 0 || (F == Format::kExtendedRc && side_.unrung_mm != 0)) {
       return publish_all_rings<F>();
     }
-    if (gate_.publish(posted_.index, cursor_.index)) [[likely]] {
+    if (show_to_poller()) [[likely]] {
       ring_send_doorbell<F>();
     } else {
       notifier_.alert(tracker_);
     }
+  }
+
+  MANA_INLINE bool show_to_poller() {
+    posted_.next_psn.store(cursor_.psn, std::memory_order_relaxed);
+    return gate_.publish(posted_.index, cursor_.index);
   }
 
   template <Format F>
@@ -246,12 +159,14 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   }
 
   template <Format F>
-  int finish_post(ibv_send_wr* wr, ibv_send_wr** bad_wr);
+  int post_list(ibv_send_wr* wr, ibv_send_wr** bad_wr);
+  template <Format F>
+  ibv_send_wr* push_plain_run(ibv_send_wr* wr);
   template <Format F>
   int push_any(const ibv_send_wr& wr);
   template <Format F>
   void publish_all_rings();
-  int push_mm(const ibv_send_wr& wr, uint32_t send_flags);
+  int push_mm(const ibv_send_wr& wr);
   uint32_t write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const;
   void ring_counted_reads(uint32_t first_index, uint32_t count) const;
 
@@ -277,8 +192,10 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   DoorbellPage doorbell_;
   gdma::RollbackArea* rollback_;
   uint32_t fixed_bytes_;
-  uint32_t read_limit_bytes_ = 0;  // up to here, the requester RQ is free
 
+  uint32_t published_head_bytes_ = 0;  // these two are for abort()
+  bool published_after_mm_ = false;
+  uint32_t read_limit_bytes_ = 0;  // up to here, the requester RQ is free
   WorkRing read_ring_;
   uint32_t depth_;
   uint32_t max_sges_;
@@ -293,3 +210,5 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
 };
 
 }  // namespace mana
+
+#include "providers/mana/datapath/post/send_writing.h"

@@ -4,6 +4,8 @@
 
 #include <endian.h>
 
+#include <utility>
+
 #include "gdma/serial.h"
 #include "providers/mana/datapath/base/work_ring.h"
 
@@ -28,14 +30,22 @@ static_assert(request_flags(IBV_SEND_FENCE) == gdma::send_request::Fence::kMask 
 struct SendWqe {
   gdma::WqeType type;
   uint32_t request;  // type, flags and first PSN
-  gdma::Ssn ssn;
+  uint32_t ssn;
   uint32_t length;
-  SgeList sges;  // none for READ, whose list goes to the requester RQ
-  // The extended format only.
-  uint32_t header_fences = 0;
-  uint32_t rsn = 0;
-  uint32_t next_fsn = 0;
+  SgeList sges;      // none for READ, whose list goes to the requester RQ
+  uint32_t rsn = 0;  // an extended READ's number
 };
+
+// Where a WQE goes. Only one of more than two units needs the ring and its position.
+struct WqeSpace {
+  std::byte* first_unit;
+  std::byte* second_unit;
+  const WorkRing& ring;
+  uint32_t position;
+};
+
+// The size of a request with at most one SGE, unless the format makes it larger.
+inline constexpr uint32_t kShortWqeBytes = 2 * gdma::kUnitBytes;
 
 namespace send_wqe {
 
@@ -74,9 +84,9 @@ constexpr uint64_t shared_header(Format format, uint32_t mtu_bytes, uint32_t fix
                    mtu | wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong));
 }
 
-// Each writer returns the WQE's size.
-MANA_INLINE uint32_t store_legacy(const WorkRing& ring, uint32_t position, uint64_t shared,
-                                  const SendWqe& request, const ibv_send_wr& wr) {
+// Returns the WQE's size, as does store_datagram().
+MANA_INLINE uint32_t store_legacy(const WqeSpace& space, uint64_t shared, const SendWqe& request,
+                                  const ibv_send_wr& wr) {
   using namespace gdma;
   const WqeType type = request.type;
   const OobSize oob = type == WqeType::kWriteImm ? OobSize::kLong : OobSize::kLarge;
@@ -87,13 +97,13 @@ MANA_INLINE uint32_t store_legacy(const WorkRing& ring, uint32_t position, uint6
   const uint32_t header = wqe_header::Sges::put(slots) | wqe_header::Oob::put(oob) |
                           wqe_header::CheckSn::put(consumes_receive);
 
-  std::byte* wqe = ring.at(position);
-  std::byte* second_unit = ring.at(position + kUnitBytes);
-  store_head(wqe, shared + word_pair(slots - used, header), request.request, request.ssn.raw());
+  std::byte* wqe = space.first_unit;
+  std::byte* second_unit = space.second_unit;
+  store_head(wqe, shared + word_pair(slots - used, header), request.request, request.ssn);
   store_operands(wqe, request, wr);
   if (oob == OobSize::kLong) store_slot(second_unit, be32toh(wr.imm_data), 0);
   if (used != 1) {
-    ring.store_sges(position + oob_end(oob), bytes - oob_end(oob), request.sges);
+    space.ring.store_sges(space.position + oob_end(oob), bytes - oob_end(oob), request.sges);
   } else if (oob == OobSize::kLong) {
     store_only_sge(second_unit + kSgeBytes, request.sges);
   } else {
@@ -103,28 +113,46 @@ MANA_INLINE uint32_t store_legacy(const WorkRing& ring, uint32_t position, uint6
   return bytes;
 }
 
-// A fixed-size WQE never straddles the ring's end.
-MANA_INLINE uint32_t store_extended(const WorkRing& ring, uint32_t position, uint64_t shared,
-                                    uint32_t bytes, const SendWqe& request, const ibv_send_wr& wr) {
+// A fixed-size WQE never straddles the ring's end. Its unused slots are left to
+// clear_spare_slots().
+MANA_INLINE void store_extended(std::byte* wqe, uint64_t shared, const SendWqe& request,
+                                const ibv_send_wr& wr) {
   using namespace gdma;
   const bool read = request.type == WqeType::kRead;
   const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
-  const uint32_t header =
-      (read ? wqe_header::CheckRsn::kMask : wqe_header::CheckSn::kMask) | request.header_fences;
+  const uint32_t header = read ? wqe_header::CheckRsn::kMask : wqe_header::CheckSn::kMask;
   const uint32_t extension = read                                 ? request.rsn
                              : request.type == WqeType::kWriteImm ? be32toh(wr.imm_data)
                                                                   : 0;
-  std::byte* wqe = ring.at(position);
-  store_head(wqe, shared + word_pair(0, header) - (used - 1), request.request, request.ssn.raw());
+  store_head(wqe, shared + word_pair(0, header) - (used - 1), request.request, request.ssn);
   store_operands(wqe, request, wr);
-  store_slot(wqe + send_oob::kExtension, word_pair(extension, request.next_fsn), 0);
-  if (used != 1) {
-    ring.store_sges(position + kLongOobEnd, bytes - kLongOobEnd, request.sges);
-  } else {
-    store_only_sge(wqe + kLongOobEnd, request.sges);
-    if (bytes != fixed_wqe_bytes(1)) ring.clear(position + fixed_wqe_bytes(1), position + bytes);
+  store_slot(wqe + send_oob::kExtension, extension, 0);
+  std::byte* slot = wqe + kLongOobEnd;
+  if (request.sges.empty()) store_sge(slot, kDummySge);
+  for (const ibv_sge& sge : request.sges) store_sge(std::exchange(slot, slot + kSgeBytes), sge);
+}
+
+MANA_INLINE void clear_spare_slots(std::byte* wqe, uint32_t bytes, size_t sges) {
+  using namespace gdma;
+  for (size_t offset = kLongOobEnd + std::max<size_t>(sges, 1) * kSgeBytes; offset != bytes;
+       offset += kSgeBytes) {
+    store_slot(wqe + offset, 0, 0);
+    cpu::keep_loop();
   }
-  return bytes;
+}
+
+// In the extended format the request word's fence bit means "wait for the MMQ". The header asks to
+// wait for READs: by its fence bit alone, or by the extended one if the MMQ is waited for too.
+MANA_INLINE void fence_on_reads(std::byte* wqe) {
+  using namespace gdma;
+  set_bits(wqe + wqe_header::kOffset, wqe_header::Fence::kMask);
+}
+MANA_INLINE void fence_on_mmq(std::byte* wqe, gdma::Fsn next_fsn, bool on_reads_too) {
+  using namespace gdma;
+  set_bits(wqe + wqe_header::kOffset,
+           wqe_header::Fence::kMask | wqe_header::FenceExtended::put(on_reads_too));
+  set_bits(wqe + send_request::kOffset, send_request::Fence::kMask);
+  store(wqe + send_oob::kOtherSerial, next_fsn.raw());
 }
 
 // The first SGE is the address vector, and the count is exact.

@@ -30,6 +30,8 @@ class Records {
       : first_(memory.data()), mask_(uint32_t(memory.size()) - 1) {}
 
   uint32_t slot_of(uint32_t index) const { return index & mask_; }
+  // How many records lie side by side from this one on.
+  uint32_t adjacent_from(uint32_t index) const { return (~index & mask_) + 1; }
   MANA_INLINE Record& operator[](uint32_t index) const { return first_[index & mask_]; }
 
  private:
@@ -62,9 +64,10 @@ struct MmRecord {
   bool fenced;
 };
 
-// How far the poster has come on the send side. It stores mm_count first.
+// How far the poster has come on the send side. It stores the index last.
 struct SendsPosted {
   std::atomic<uint32_t> index{kFirstRecordIndex};
+  std::atomic<gdma::Psn> next_psn{};
   std::atomic<uint32_t> mm_count{0};
 };
 

@@ -52,14 +52,14 @@ bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
 bool RecvTracker::serve(Completions& out) {
   uint32_t index = tail();
   for (; arrivals_ != 0 && !out.full(); --arrivals_, ++index) {
-    *out.next++ = completion(records_[index].wr_id, records_[index].arrival);
+    out.take() = completion(records_[index].wr_id, records_[index].arrival);
   }
   bool fitted = arrivals_ == 0;
   if (fitted && may_flush()) {
     set_mode(Mode::kFlushing);
     const uint32_t head = posted_index();
     for (; index != head && !out.full(); ++index) {
-      *out.next++ =
+      out.take() =
           failed_completion(records_[index].wr_id, qp_num(), IBV_WC_RECV, take_code(index));
     }
     fitted = index == head;

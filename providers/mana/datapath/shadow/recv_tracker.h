@@ -38,7 +38,7 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     if (!names(cqe, index)) [[unlikely]] {
       return;
     }
-    *out.next++ = completion(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type});
+    out.take() = completion(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type});
     retire_up_to(index + 1);
   }
 

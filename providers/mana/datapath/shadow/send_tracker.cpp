@@ -23,7 +23,7 @@ SendTracker::SendTracker(const Config& config, const SendsPosted& posted)
     : Tracker(kSend, config.qp_num, config.queues, config.on_failure),
       arm_id_(config.queues.rq.id()),
       posted_(&posted),
-      rollback_(config.rollback),
+      left_units_(config.rollback ? &config.rollback->left_units : &unused_left_units_),
       doorbell_(config.doorbell),
       records_(config.records),
       mm_(config.mm_records),
@@ -32,9 +32,7 @@ SendTracker::SendTracker(const Config& config, const SendsPosted& posted)
 void SendTracker::start(Psn first_psn) {
   acked_ = first_psn - 1;
   run();
-  if (reliable()) {
-    doorbell_.ring(gdma::doorbell::kPsnArm, gdma::doorbell::psn_arm(arm_id_, first_psn));
-  }
+  if (reliable()) arm(first_psn);
 }
 
 void SendTracker::run() {
@@ -61,7 +59,7 @@ bool SendTracker::apply(const gdma::Cqe& cqe, QueueName name) {
   switch (gdma::cqe_header::Type::get(cqe.header)) {
     case CqeType::kPsnProgress:
       if (!reliable()) return false;
-      if (gdma::cqe_progress::is_ack(cqe.detail)) advance_to(Psn(cqe.serial), posted_index());
+      if (gdma::cqe_progress::is_ack(cqe.detail)) advance_to(Psn(cqe.serial), *posted_);
       arm_due_ = true;
       return true;
 
@@ -105,7 +103,7 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
 }
 
 // The CQE's serial number lies in the failing request, and all before it in that queue succeeded.
-void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
+[[gnu::noinline]] void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
   const auto code = gdma::VendorError(gdma::cqe_header::VendorError::get(cqe.header));
   if (code == gdma::VendorError::kRxNotEmptyOnDisable) return;
   const uint32_t head = posted_index();
@@ -124,7 +122,7 @@ void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
   // No driver reads the PSN of a UD error, so it is trusted only to pass over unsignaled requests.
   const uint32_t signaled = datagram_ ? find_signaled(unsent_index_, head) : head;
   if (signaled == head || records_[signaled].last_psn().reached(Psn(cqe.serial))) {
-    advance_to(Psn(cqe.serial) - 1, head);
+    advance_to(Psn(cqe.serial) - 1, *posted_);
   }
   uint32_t index = tail();
   while (index != head && (acknowledged(records_[index]) || records_[index].manages_memory())) {
@@ -158,28 +156,35 @@ uint32_t SendTracker::reportable_end(uint32_t head) {
   return int32_t(index - head) < 0 ? index : head;
 }
 
+// A signaled request that waits only for the MMQ is reported by that queue's CQE.
+MANA_INLINE void SendTracker::arm_after(uint32_t signaled, uint32_t head) const {
+  const bool on_the_wire = signaled != head && !acknowledged(records_[signaled]);
+  arm(on_the_wire ? records_[signaled].last_psn() : acked_ + 1);
+}
+
 bool SendTracker::serve(Completions& out) {
   if (mode() == Mode::kRunning || mode() == Mode::kErrorSeen) {
     const uint32_t head = posted_index();
-    if (!report_finished(reportable_end(head), out)) return false;
+    uint32_t signaled;
+    if (!report_finished(reportable_end(head), signaled, out)) return false;
     if (arm_due_ && mode() == Mode::kRunning && !doorbells_held_ && !may_flush()) {
       arm_due_ = false;
-      arm_for(find_signaled(unsignaled_end_, head), head);
+      arm_after(find_signaled(signaled, head), head);
     }
   }
   return !may_flush() || flush(out);
 }
 
-bool SendTracker::flush(Completions& out) {
+[[gnu::noinline]] bool SendTracker::flush(Completions& out) {
   set_mode(Mode::kFlushing);
   const uint32_t head = posted_index();
   uint32_t index = tail();
   for (; index != head && !out.full(); ++index) {
     const SendRecord& record = records_[index];
-    *out.next++ = failed_completion(record.wr_id, qp_num(), opcode_of(record), take_code(index));
+    out.take() = failed_completion(record.wr_id, qp_num(), opcode_of(record), take_code(index));
   }
   mm_.end_before(index, posted_mm_count(), false);
-  if (index != tail()) retire(index);
+  if (index != tail()) retire_through(records_[index - 1], index);
   return index == head;
 }
 

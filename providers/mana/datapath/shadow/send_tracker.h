@@ -36,23 +36,23 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   // While the kernel destroys the QP, its queue ids must not be rung.
   void hold_doorbells(bool hold);
 
-  // The common case in one step: a progress CQE for a queue that takes_directly().
-  // Returns what serve() would.
-  MANA_INLINE bool take_progress(const gdma::Cqe& cqe, Completions& out) {
-    const uint32_t head = posted_index();
-    if (gdma::cqe_progress::is_ack(cqe.detail)) [[likely]] {
-      advance_to(gdma::Psn(cqe.serial), head);
+  // The common case in one step: a progress CQE for a queue that takes_directly(). Unless it is
+  // done with, the CQE must be offered again, here or to apply().
+  enum class Taken { kDone, kNoRoom, kNeedsApply };
+  MANA_INLINE Taken take_progress(const gdma::Cqe& cqe, Completions& out) {
+    const SendsPosted& posted = *posted_;
+    const uint32_t head = posted.index.load(std::memory_order_acquire);
+    if (!gdma::cqe_progress::is_ack(cqe.detail) ||
+        !mm_.idle(posted.mm_count.load(std::memory_order_relaxed)) ||
+        !advance_to(gdma::Psn(cqe.serial), posted)) [[unlikely]] {
+      return Taken::kNeedsApply;
     }
-    if (!mm_.idle(posted_mm_count())) [[unlikely]] {
-      arm_due_ = true;
-      return false;
+    uint32_t signaled;
+    if (!report_finished(head, signaled, out)) [[unlikely]] {
+      return Taken::kNoRoom;
     }
-    if (!report_finished(head, out)) [[unlikely]] {
-      arm_due_ = true;
-      return false;
-    }
-    arm(head);
-    return true;
+    arm(signaled == head ? acked_ + 1 : records_[signaled].last_psn());
+    return Taken::kDone;
   }
 
   // Any CQE of this side. Returns false if it was dropped.
@@ -68,64 +68,74 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   uint32_t posted_mm_count() const { return posted_->mm_count.load(std::memory_order_acquire); }
   bool reliable() const { return queues().rq != QueueName::none(); }
   MANA_INLINE bool acknowledged(const SendRecord& record) const {
-    return acked_.reached(record.last_psn());
+    return acked_.reached_top_bits(record.request);
   }
 
-  // Ignores a PSN that is old or was never posted.
-  MANA_INLINE void advance_to(gdma::Psn psn, uint32_t head) {
-    if (head == tail()) return;
-    const gdma::Psn newest = records_[head - 1].last_psn();
-    if (psn.since(acked_) <= newest.since(acked_)) [[likely]] {
-      acked_ = psn;
-    }
+  // Refuses a PSN that is old or was never posted.
+  MANA_INLINE bool advance_to(gdma::Psn psn, const SendsPosted& posted) {
+    if (!psn.within(acked_, posted.next_psn.load(std::memory_order_relaxed))) return false;
+    acked_ = psn;
+    return true;
   }
 
-  MANA_INLINE uint32_t find_signaled(uint32_t index, uint32_t end) const {
-    while (index != end && !records_[index].signaled()) ++index;
+  // Skips at least one unsignaled record, and stops at the latest where the records wrap.
+  MANA_INLINE uint32_t skip_unsignaled(uint32_t index, uint32_t end) const {
+    const uint32_t count = std::min(end - index, records_.adjacent_from(index));
+    const SendRecord* record = &records_[index];
+    uint32_t left = count;
+    while (--left != 0 && !(++record)->signaled()) continue;
+    return index + count - left;
+  }
+
+  uint32_t find_signaled(uint32_t index, uint32_t end) const {
+    while (index != end && !records_[index].signaled()) index = skip_unsignaled(index, end);
     return index;
   }
 
-  // Retires the acknowledged records before `end`. A signaled record takes the unsignaled run
-  // before it along, and unsignaled ones need no room in `out`.
-  MANA_INLINE bool report_finished(uint32_t end, Completions& out) {
-    const uint32_t old_tail = tail();
-    uint32_t index = old_tail;
-    uint32_t signaled = find_signaled(unsignaled_end_, end);
-    bool fitted = true;
-    while (signaled != end) {
-      const SendRecord& record = records_[signaled];
+  // Retires the acknowledged records before `end`, and finds the oldest signaled one that is left.
+  // A signaled record takes the unsignaled run before it along. Returns false if `out` was too
+  // small; unsignaled records need no room in it.
+  MANA_INLINE bool report_finished(uint32_t end, uint32_t& signaled, Completions& out) {
+    uint32_t index = unsignaled_end_;
+    while (index != end) {
+      const SendRecord& record = records_[index];
+      if (!record.signaled()) [[unlikely]] {
+        index = skip_unsignaled(index, end);
+        continue;
+      }
       if (!acknowledged(record)) break;
       if (out.full()) [[unlikely]] {
-        fitted = false;
-        break;
+        unsignaled_end_ = index;
+        return false;
       }
-      *out.next++ = {.wr_id = record.wr_id,
-                     .opcode = opcode_of(record),
-                     .byte_len = record.length,
-                     .qp_num = qp_num()};
-      index = signaled + 1;
-      signaled = find_signaled(index, end);
+      out.take() = {.wr_id = record.wr_id,
+                    .opcode = opcode_of(record),
+                    .byte_len = record.length,
+                    .qp_num = qp_num()};
+      retire_through(record, ++index);
     }
-    unsignaled_end_ = signaled;
-    while (index != signaled && acknowledged(records_[index])) ++index;
-    if (index != old_tail) retire(index);
-    return fitted;
+    signaled = unsignaled_end_ = index;
+    if (tail() != index) [[unlikely]] {
+      retire_unsignaled();
+    }
+    return true;
   }
 
-  MANA_INLINE void retire(uint32_t index) {
-    if (rollback_) {
-      std::atomic_ref(rollback_->left_units)
-          .store(records_[index - 1].end_bytes / gdma::kUnitBytes, std::memory_order_relaxed);
-    }
-    retire_up_to(index);
+  MANA_INLINE void retire_unsignaled() {
+    uint32_t index = tail();
+    while (index != unsignaled_end_ && acknowledged(records_[index])) ++index;
+    if (index != tail()) retire_through(records_[index - 1], index);
+  }
+
+  MANA_INLINE void retire_through(const SendRecord& last, uint32_t next_index) {
+    std::atomic_ref(*left_units_)
+        .store(last.end_bytes / gdma::kUnitBytes, std::memory_order_relaxed);
+    retire_up_to(next_index);
   }
 
   // Asks for the next report. Posting never arms, so with no signaled request waiting for the wire
-  // the next packet is armed. unsignaled_end_ must be the oldest signaled record, or `head`.
-  MANA_INLINE void arm(uint32_t head) const { arm_for(unsignaled_end_, head); }
-  MANA_INLINE void arm_for(uint32_t signaled, uint32_t head) const {
-    const bool waiting = signaled != head && !acknowledged(records_[signaled]);
-    const gdma::Psn psn = waiting ? records_[signaled].last_psn() : acked_ + 1;
+  // the next packet is armed.
+  MANA_INLINE void arm(gdma::Psn psn) const {
     doorbell_.ring(gdma::doorbell::kPsnArm, gdma::doorbell::psn_arm(arm_id_, psn));
   }
 
@@ -139,6 +149,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   void finish_mm_requests(uint32_t count);
   void credit_fence(const MmRecord& record);
   uint32_t reportable_end(uint32_t head);
+  void arm_after(uint32_t signaled, uint32_t head) const;
   bool flush(Completions& out);
   void run();
 
@@ -146,7 +157,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   uint32_t unsignaled_end_ = kFirstRecordIndex;  // no record from the tail up to here is signaled
   uint32_t arm_id_;
   const SendsPosted* posted_;
-  gdma::RollbackArea* rollback_;
+  uint32_t* left_units_;  // in the rollback area, or else unused_left_units_
   DoorbellPage doorbell_;
   Records<SendRecord> records_;
   MmTracker mm_;
@@ -154,6 +165,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   // UC and UD: the oldest record that no CQE has covered, and where its WQE starts.
   uint32_t unsent_index_ = kFirstRecordIndex;
   uint32_t unsent_bytes_ = 0;
+  uint32_t unused_left_units_ = 0;
   bool datagram_;
   bool arm_due_ = false;
   bool doorbells_held_ = false;

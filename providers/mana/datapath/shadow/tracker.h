@@ -21,9 +21,13 @@ namespace mana {
 // The part of the caller's array that is still free.
 struct Completions {
   ibv_wc* next;
-  ibv_wc* end;
+  int room;
 
-  bool full() const { return next == end; }
+  bool full() const { return room == 0; }
+  MANA_INLINE ibv_wc& take() {
+    --room;
+    return *next++;
+  }
 };
 
 // A work queue as a CQE's trailer names it.

@@ -6,20 +6,34 @@
 namespace mana {
 namespace {
 
-// A batch takes one completion at a time, so ending it early loses none.
-MANA_INLINE int take_next(Cq& cq) {
-  const int count = cq.queue().poll_locked(1, &cq.current());
-  if (count <= 0) return count == 0 ? ENOENT : -count;
+// A batch takes one completion at a time, so ending it early loses none. One that fails to start
+// is not ended.
+template <bool kStarts>
+MANA_INLINE int show_current(Cq& cq, bool found, int error) {
+  if (!found) {
+    if (kStarts) cq.queue().lock().unlock();
+    return error ? error : ENOENT;
+  }
   cq.wr_id = cq.current().wr_id;
   cq.status = cq.current().status;
   return 0;
 }
 
-[[gnu::noinline]] int start_batch(Cq& cq) {
-  cq.queue().lock().lock();
-  const int error = take_next(cq);
-  if (error) cq.queue().lock().unlock();
-  return error;
+template <bool kStarts>
+[[gnu::noinline]] int take_uncommon(Cq& cq) {
+  Completions out{&cq.current(), 1};
+  const int error = cq.queue().take_rest(out);
+  return show_current<kStarts>(cq, out.full(), error);
+}
+
+template <bool kStarts>
+[[gnu::noinline]] int take_next(Cq& cq) {
+  if (kStarts) cq.queue().lock().lock();
+  Completions out{&cq.current(), 1};
+  if (!cq.queue().take_common(out)) [[unlikely]] {
+    return take_uncommon<kStarts>(cq);
+  }
+  return show_current<kStarts>(cq, out.full(), 0);
 }
 
 int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
@@ -27,16 +41,12 @@ int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
     return EINVAL;
   }
   Cq& cq = Cq::of(verbs);
-  return cq.queue().idle() ? ENOENT : start_batch(cq);
-}
-
-[[gnu::noinline]] int continue_batch(Cq& cq) {
-  return take_next(cq);
+  return cq.queue().idle() ? ENOENT : take_next<true>(cq);
 }
 
 int next_poll(ibv_cq_ex* verbs) {
   Cq& cq = Cq::of(verbs);
-  return cq.queue().idle() ? ENOENT : continue_batch(cq);
+  return cq.queue().idle() ? ENOENT : take_next<false>(cq);
 }
 
 void end_poll(ibv_cq_ex* cq) {

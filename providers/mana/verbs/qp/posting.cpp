@@ -13,14 +13,25 @@ struct Sends {
   static SendQueue& queue(ibv_qp_ex* qp) { return RdmaQp::of(qp).send_queue(); }
   static SendBatch& batch(ibv_qp_ex* qp) { return RdmaQp::of(qp).batch(); }
   MANA_INLINE static ibv_send_wr& build(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
-    return batch(qp).build<F>(queue(qp), *qp, opcode);
+    return batch(qp).build<F>(*qp, opcode);
+  }
+
+  // Ends a draft that was given no setter before it lets kBuild start the next.
+  template <auto kBuild, class... Operands>
+  static void builder(ibv_qp_ex* qp, Operands... operands) {
+    batch(qp).drafting() ? build_after_draft<kBuild>(qp, operands...) : kBuild(qp, operands...);
+  }
+  template <auto kBuild, class... Operands>
+  [[gnu::noinline, gnu::cold]] static void build_after_draft(ibv_qp_ex* qp, Operands... operands) {
+    batch(qp).finish_draft<F>(queue(qp));
+    kBuild(qp, operands...);
   }
 
   static int post(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
     return RdmaQp::of(qp).send_queue().post<F>(wr, bad_wr);
   }
 
-  static void start(ibv_qp_ex* qp) { batch(qp).start(queue(qp)); }
+  static void start(ibv_qp_ex* qp) { queue(qp).begin<F>(); }
   static int complete(ibv_qp_ex* qp) { return batch(qp).complete<F>(queue(qp)); }
   static void abort(ibv_qp_ex* qp) { batch(qp).abort(queue(qp)); }
 
@@ -47,6 +58,7 @@ struct Sends {
     batch(qp).finish_draft<F>(queue(qp));
   }
   static void reg_fmr(ibv_qp_ex* qp, manadv_fmr* fmr) {
+    if (batch(qp).drafting()) batch(qp).finish_draft<F>(queue(qp));
     manadv_set_reg_fmr_wr(&build(qp, MANADV_WR_REG_FMR), fmr);
     batch(qp).finish_draft<F>(queue(qp));
   }
@@ -56,10 +68,10 @@ struct Sends {
   }
 
   static void set_sge(ibv_qp_ex* qp, uint32_t lkey, uint64_t address, uint32_t length) {
-    const ibv_sge sge{address, length, lkey};
-    batch(qp).set_sges<F>(queue(qp), &sge, 1);
+    batch(qp).set_sge<F>(queue(qp), {address, length, lkey});
   }
   static void set_sge_list(ibv_qp_ex* qp, size_t count, const ibv_sge* sges) {
+    if (count == 1) return set_sge(qp, sges->lkey, sges->addr, sges->length);
     batch(qp).set_sges<F>(queue(qp), sges, count);
   }
   static void set_inline_list(ibv_qp_ex* qp, size_t count, const ibv_data_buf* buffers) {
@@ -79,13 +91,13 @@ struct Sends {
     qp.wr_start = start;
     qp.wr_complete = complete;
     qp.wr_abort = abort;
-    qp.wr_send = send;
-    qp.wr_send_imm = send_imm;
-    qp.wr_send_inv = send_inv;
-    qp.wr_rdma_write = write;
-    qp.wr_rdma_write_imm = write_imm;
-    qp.wr_rdma_read = read;
-    qp.wr_local_inv = local_inv;
+    qp.wr_send = builder<send>;
+    qp.wr_send_imm = builder<send_imm>;
+    qp.wr_send_inv = builder<send_inv>;
+    qp.wr_rdma_write = builder<write>;
+    qp.wr_rdma_write_imm = builder<write_imm>;
+    qp.wr_rdma_read = builder<read>;
+    qp.wr_local_inv = builder<local_inv>;
     qp.wr_set_sge = set_sge;
     qp.wr_set_sge_list = set_sge_list;
     qp.wr_set_inline_data = set_inline;

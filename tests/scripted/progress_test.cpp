@@ -187,7 +187,7 @@ TEST(CqArming, TheCqIsDisarmedEveryFourLapsSoThatNoArmRepeatsTheLast) {
     s.cq.take();
   }
   EXPECT_EQ(s.doorbells(), "CQ disarmed at " + std::to_string(5 * entries - 1) +
-                               ", CQ disarmed at " + std::to_string(entries - 2));
+                               ", CQ disarmed at " + std::to_string(entries - 1));
 }
 
 }  // namespace

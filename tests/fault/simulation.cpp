@@ -54,12 +54,13 @@ class Simulation {
   Scenario scenario_{random_};
   std::shared_ptr<Arena> arena_ = std::make_shared<Arena>();
   sim::FaultyWire wire_{scenario_.wire};
+  size_t traced_lines_ = 0;
+  bool rang_ = false;
   Rig rig_;
   Device device_ = rig_.open();
   std::deque<Domain> domains_;
   std::deque<Poller> pollers_;
   std::deque<End> ends_;  // those of a link are neighbours
-  size_t traced_lines_ = 0;
 };
 
 Simulation::Simulation(uint64_t seed, Journal& journal)
@@ -72,7 +73,10 @@ Simulation::Simulation(uint64_t seed, Journal& journal)
             .wire = &wire_,
             .memory = arena_}) {
   if (journal.verbose()) journal.note("{}", scenario_.describe());
-  if (scenario_.eager) rig_.observe_doorbells([this](const Doorbell&) { rig_.settle(); });
+  rig_.observe_doorbells([this](const Doorbell&) {
+    rang_ = true;
+    if (scenario_.eager) rig_.settle();
+  });
   domains_.emplace_back(make_pd(device_), *arena_);
   if (scenario_.profile == sim::Profile::kProposed) {
     domains_.emplace_back(Pd(checked(manadv_alloc_fmr_pd(device_.context()), "an FMR PD")),
@@ -252,7 +256,8 @@ void Simulation::come_to_rest() {
     }
     moved |= rig_.advance();
     check_machine();
-    if (!moved) return;
+    // A PSN arm can bring a CQE after its CQ was served, with no step of the machine.
+    if (!std::exchange(rang_, false) && !moved) return;
   }
   expect(false, "the machine never comes to rest");
 }

@@ -13,6 +13,11 @@ namespace {
 // costs more. Lingering longer would keep the core from a program that shares it.
 constexpr Duration kLinger = std::chrono::microseconds(8);
 
+// perftest, for one, lets its client connect while its server is still about to listen. On Linux
+// the server wins that race, but here each of its commands sleeps and may lose the core. So a
+// request waits for a listener, for one to two of these periods.
+constexpr Duration kRequestPatience = std::chrono::milliseconds(250);
+
 // Captures packets as they are sent, so also those that are then lost.
 class TappedWire final : public Wire {
  public:
@@ -51,7 +56,8 @@ KernelOptions kernel_options(const FabricOptions& options) {
           .memlock_bytes = options.memlock_bytes,
           .unprivileged = *options.unprivileged,
           .part_id = options.part_id,
-          .trace = true};  // a run that wants the trace may join at any time
+          .trace = true,  // a run that wants the trace may join at any time
+          .keeps_early_requests = true};
 }
 
 }  // namespace
@@ -64,6 +70,16 @@ Fabric::Fabric(const FabricOptions& options, Reports& reports)
       kernel_(kernel_options(options_), adapter_, *this) {}
 
 std::optional<Duration> Fabric::work() {
+  const std::optional<Duration> rest = run_adapter();
+  if (!kernel_.has_early_requests()) return rest;
+  if (now() >= next_aging_) {
+    kernel_.age_early_requests();
+    next_aging_ = now() + kRequestPatience;
+  }
+  return std::min(rest.value_or(Duration::max()), next_aging_ - now());
+}
+
+std::optional<Duration> Fabric::run_adapter() {
   if (reports_.is_backed_up()) return std::nullopt;
   const uint64_t sent_before = sent_packets();
   if (adapter_.run()) return Duration::zero();

@@ -29,7 +29,7 @@ class Fabric final : private Clock, private Events, private Host {
   Kernel& kernel() { return kernel_; }
   Outlets& outlets() { return outlets_; }
 
-  // Lets the adapter do some work. Returns how long it can then rest; nothing means for ever.
+  // Lets the models do some work. Returns how long they can then rest; nothing means for ever.
   std::optional<Duration> work();
   // Gives the adapter the head start over a command that hardware would have.
   void catch_up();
@@ -38,6 +38,7 @@ class Fabric final : private Clock, private Events, private Host {
   void inject(Injection injection);
 
  private:
+  std::optional<Duration> run_adapter();
   uint64_t sent_packets() const;
 
   Time now() const override;
@@ -59,6 +60,7 @@ class Fabric final : private Clock, private Events, private Host {
   Adapter adapter_;
   Kernel kernel_;
   Time linger_until_{};
+  Time next_aging_{};
 };
 
 }  // namespace mana::sim::host

@@ -188,6 +188,14 @@ void Kernel::set_interfaces(const std::vector<HostInterface>& interfaces) {
   if (network.ports() != before) parts_->machine.host.sysfs_changed();
 }
 
+bool Kernel::has_early_requests() const {
+  return parts_->connections.has_early_requests();
+}
+
+void Kernel::age_early_requests() {
+  parts_->connections.age_early_requests();
+}
+
 bool Kernel::set_port_active(uint32_t port, bool active) {
   kernel::Machine& machine = parts_->machine;
   if (machine.removed || !machine.network.has_port(port)) return false;

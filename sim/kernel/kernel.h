@@ -28,6 +28,7 @@ struct KernelOptions {
   bool unprivileged = false;              // no CAP_NET_RAW and no CAP_SYS_RAWIO
   std::optional<uint32_t> part_id;        // in place of the RDMA device's vendor_part_id
   bool trace = false;
+  bool keeps_early_requests = false;  // see Kernel::age_early_requests()
 };
 
 // A file that a command made. The host must give the caller a descriptor for it (close-on-exec,
@@ -99,6 +100,11 @@ class Kernel {
 
   // The host's interfaces that are up. GIDs follow their addresses; call again when they change.
   void set_interfaces(const std::vector<HostInterface>& interfaces);
+
+  // With KernelOptions::keeps_early_requests, an rdma_cm request that finds no listener waits for
+  // one, and is rejected by the second call of age_early_requests() after it.
+  bool has_early_requests() const;
+  void age_early_requests();
 
   // Injected events, which reach the adapter too. False means no such port (from 1) or QP.
   bool set_port_active(uint32_t port, bool active);

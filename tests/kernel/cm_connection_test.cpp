@@ -56,6 +56,28 @@ TEST(CmConnect, TheRequestShowsTheOfferFromTheReceiversSide) {
   EXPECT_EQ(ends.server.accept(event.id, offer(0x20, std::string(196, 'x'))), 0);
 }
 
+TEST(CmConnect, AnEarlyRequestWaitsForItsListenerButNotForEver) {
+  TwoChannels ends({.keeps_early_requests = true});
+  sim::Kernel& kernel = ends.computer.kernel;
+  const uint32_t lucky = ends.client.routed("127.0.0.1", 7000);
+  const uint32_t unlucky = ends.client.routed("127.0.0.1", 7001);
+  const uint32_t impatient = ends.client.routed("127.0.0.1", 7000);
+  for (const uint32_t id : {lucky, unlucky, impatient}) {
+    ASSERT_EQ(ends.client.connect(id, offer(0x10 + id)), 0);
+  }
+  EXPECT_EQ(ends.client.connect(lucky, offer(0x10)), EINVAL);
+  ends.client.destroy_id(impatient);
+  kernel.age_early_requests();
+
+  ends.server.listener("0.0.0.0", 7000);
+  EXPECT_EQ(ends.server.next_event().param.conn.qp_num, 0x10 + lucky);
+  EXPECT_TRUE(ends.computer.readable.empty());
+
+  kernel.age_early_requests();
+  EXPECT_EQ(next_status(ends.client), EventAndStatus(kRejected, 8));
+  EXPECT_FALSE(kernel.has_early_requests());
+}
+
 TEST(CmConnect, TheTwoEndsQpAttributesMatch) {
   Requested ends;
   ASSERT_EQ(

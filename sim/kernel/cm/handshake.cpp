@@ -81,16 +81,19 @@ CmId& part(CmId& id) {
 void ConnectionManager::connect(CmId& id, const rdma_ucm_conn_param& offer,
                                 const rdma_ucm_ece& ece) {
   require_state(id, CmState::kRouteResolved);
+  if (early_requests_.contains(id.number)) refuse(EINVAL, "a request is already under way");
   rdma_ucm_event_resp event = id.is_datagram()
                                   ? lookup_message(private_data_of(offer), kLookupRequestDataBytes)
                                   : mirror(offer, ece, kRequestDataBytes);
-  const bool linked = is_linked(id);
-  CmId* listener = linked ? ports_.find_listener(id) : nullptr;
-  if (!listener) {
+  if (!is_linked(id)) {
     id.state = CmState::kEnded;
-    if (!linked) return post(id, CmEventType::kUnreachable, -ETIMEDOUT);
-    if (id.is_datagram()) return post(id, CmEventType::kUnreachable, kLookupNoListener);
-    return post(id, CmEventType::kRejected, kRejectNoListener);
+    return post(id, CmEventType::kUnreachable, -ETIMEDOUT);
+  }
+  CmId* listener = ports_.find_listener(id);
+  if (!listener) {
+    if (!machine_.options.keeps_early_requests) return turn_away(id);
+    early_requests_.emplace(id.number, EarlyRequest{offer, ece});
+    return;
   }
 
   CmId& server = receive_request(*listener, id);
@@ -106,6 +109,31 @@ void ConnectionManager::connect(CmId& id, const rdma_ucm_conn_param& offer,
   event.id = server.number;
   event.event = static_cast<uint32_t>(CmEventType::kConnectRequest);
   if (!listener->channel->events.push(listener, {event, &server})) destroy(server);
+}
+
+void ConnectionManager::deliver_early_requests() {
+  for (auto next = early_requests_.begin(); next != early_requests_.end();) {
+    CmId& id = ids_.at(next->first);
+    const auto request = next++;
+    if (!ports_.find_listener(id)) continue;
+    const auto taken = early_requests_.extract(request);
+    connect(id, taken.mapped().offer, taken.mapped().ece);
+  }
+}
+
+void ConnectionManager::age_early_requests() {
+  for (auto next = early_requests_.begin(); next != early_requests_.end();) {
+    const auto request = next++;
+    if (!std::exchange(request->second.is_old, true)) continue;
+    turn_away(ids_.at(request->first));
+    early_requests_.erase(request);
+  }
+}
+
+void ConnectionManager::turn_away(CmId& id) {
+  id.state = CmState::kEnded;
+  if (id.is_datagram()) return post(id, CmEventType::kUnreachable, kLookupNoListener);
+  post(id, CmEventType::kRejected, kRejectNoListener);
 }
 
 CmId& ConnectionManager::receive_request(CmId& listener, CmId& client) {

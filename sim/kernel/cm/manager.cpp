@@ -22,6 +22,7 @@ void ConnectionManager::destroy(CmId& id) {
     id.channel->ids.erase(id.number);
   }
   ports_.release(id);
+  early_requests_.erase(id.number);
   ids_.erase(uint32_t{id.number});
 }
 
@@ -64,6 +65,7 @@ void ConnectionManager::listen(CmId& id) {
   ports_.require_sole_holder(id);
   id.reuse_address = false;
   id.state = CmState::kListening;
+  deliver_early_requests();
 }
 
 void ConnectionManager::resolve_address(CmId& id, const std::optional<Endpoint>& local,
@@ -110,6 +112,7 @@ void ConnectionManager::address_moved(const IpAddress& address) {
 
 // A listener on the wildcard address belongs to no device, and hears nothing.
 void ConnectionManager::remove_device() {
+  early_requests_.clear();
   for (auto& [number, id] : ids_) {
     if (!id.device_port) continue;
     id.peer = nullptr;

@@ -2,7 +2,8 @@
 // The connection manager: addresses, and the handshakes between identifiers.
 //
 // Both ends of every connection are in this kernel, so a message is a function call and nothing
-// waits for a timer. Where Linux would give up after its retries, the event comes at once.
+// waits for a timer but a request that finds no listener. Where Linux would give up after its
+// retries, the event comes at once.
 #pragma once
 
 #include <infiniband/sa.h>
@@ -49,6 +50,8 @@ class ConnectionManager {
   void notify_established(CmId& id);
   void reject(CmId& id, uint8_t reason, std::span<const uint8_t> private_data);
   void disconnect(CmId& id);
+  bool has_early_requests() const { return !early_requests_.empty(); }
+  void age_early_requests();
 
   // path.cpp
   ib_uverbs_qp_attr qp_attributes(const CmId& id, uint32_t qp_state) const;
@@ -60,17 +63,27 @@ class ConnectionManager {
  private:
   static constexpr size_t kMaxIds = 1 << 17;
 
+  // A request that waits for a listener. Its identifier stays in kRouteResolved.
+  struct EarlyRequest {
+    rdma_ucm_conn_param offer;
+    rdma_ucm_ece ece;
+    bool is_old = false;
+  };
+
   static void require_state(const CmId& id, CmState state);
   static void post(CmId& id, CmEventType type, int status = 0, rdma_ucm_event_resp details = {});
   // Tells the peer what the loss of this identifier means to it.
   void abandon(CmId& id);
   bool is_linked(const CmId& id) const;
+  void deliver_early_requests();
+  static void turn_away(CmId& id);
   CmId& receive_request(CmId& listener, CmId& client);
   uint32_t next_psn();
   ib_uverbs_ah_attr address_vector(const CmId& id) const;
 
   const Machine& machine_;
   std::map<uint32_t, CmId> ids_;
+  std::map<uint32_t, EarlyRequest> early_requests_;  // by identifier
   PortTable ports_;
   uint32_t next_number_ = 0;
   uint32_t last_psn_ = 0;

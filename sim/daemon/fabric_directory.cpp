@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -52,6 +53,23 @@ FabricDirectory FabricDirectory::of_fabric(std::string_view name) {
   const std::filesystem::path resolved = std::filesystem::canonical(base, error);
   if (error) throw std::system_error(error, fmt::format("cannot keep a fabric in {}", base));
   return FabricDirectory(resolved / fmt::format("mana-sim-{}-{}", outer_user_id(), name));
+}
+
+std::vector<std::string> FabricDirectory::running_fabrics() {
+  const std::string prefix = of_fabric("").path();
+  std::vector<std::string> names;
+  std::error_code unlistable;
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::path(prefix).parent_path(), unlistable)) {
+    const std::string path = entry.path();
+    if (!path.starts_with(prefix)) continue;
+    try {
+      if (FabricDirectory(path).connect()) names.push_back(path.substr(prefix.size()));
+    } catch (const std::runtime_error&) {  // not private, so no fabric of this user's
+    }
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 Descriptor FabricDirectory::connect() const {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sim/protocol/descriptor.h"
 
@@ -15,6 +16,8 @@ class FabricDirectory {
  public:
   explicit FabricDirectory(std::string path) : path_(std::move(path)) {}
   static FabricDirectory of_fabric(std::string_view name);
+  // The user's fabrics that have a daemon, by name and in order.
+  static std::vector<std::string> running_fabrics();
 
   const std::string& path() const { return path_; }
 

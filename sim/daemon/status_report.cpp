@@ -60,6 +60,13 @@ Json describe_context(const ContextStatus& context, const AdapterQps& adapter_qp
           {"qps", std::move(qps)}};
 }
 
+Json describe_faults(const FabricOptions& options) {
+  return {{"loss", *options.loss},
+          {"reorder", *options.reorder},
+          {"delay_ns", options.delay->count()},
+          {"seed", *options.seed}};
+}
+
 Json count_by_port(const Adapter& adapter) {
   Json ports = Json::array();
   for (uint32_t port = 1; port <= adapter.config().limits.ports; ++port) {
@@ -101,6 +108,7 @@ Json collect_status(Fabric& fabric, std::span<const int> pids, uint64_t violatio
   const Json port_counters = count_by_port(fabric.adapter());
   return {{"daemon_pid", getpid()},
           {"profile", name_of(*fabric.options().profile)},
+          {"faults", describe_faults(fabric.options())},
           {"removed", kernel.removed},
           {"commands", kernel.commands},
           {"violations", violations},
@@ -120,6 +128,13 @@ std::string word(const Json& object, const char* key) {
 
 std::string hex_word(const Json& object, const char* key) {
   return fmt::format("{:#08x}", object.at(key).get<uint32_t>());
+}
+
+std::string faults_text(const Json& faults) {
+  if (faults["loss"] == 0 && faults["reorder"] == 0 && faults["delay_ns"] == 0) return {};
+  return fmt::format("faults: loss {:g}%, reordering {:g}%, delay {:g} us, seed {}\n",
+                     100 * faults["loss"].get<double>(), 100 * faults["reorder"].get<double>(),
+                     faults["delay_ns"].get<double>() / 1000, word(faults, "seed"));
 }
 
 std::string qp_text(const Json& qp) {
@@ -149,6 +164,7 @@ std::string status_text(const Json& status) {
                                  word(status, "daemon_pid"), word(status, "profile"),
                                  word(status, "commands"), word(status, "violations"),
                                  status["removed"].get<bool>() ? ", device removed" : "");
+  text += faults_text(status["faults"]);
   for (const Json& port : status["ports"]) {
     text += fmt::format("{} port {} {}\n", word(port, "device"), word(port, "port"),
                         port["active"].get<bool>() ? "active" : "down");

@@ -64,6 +64,15 @@ CLI::Option* add_value(CLI::App& command, const std::string& name, Target& targe
   return command.add_option_function<std::string>(name, store, help)->type_name(form.name);
 }
 
+// The name of a private fabric is found nowhere else.
+std::string absence_of(const std::string& fabric) {
+  std::string text = fmt::format("the fabric '{}' is not running", fabric);
+  const std::vector<std::string> others = FabricDirectory::running_fabrics();
+  if (!others.empty()) text += "; give --fabric one of:";
+  for (const std::string& name : others) text += ' ' + name;
+  return text;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -73,7 +82,7 @@ class CommandLine {
     status_ = add_subcommand("status", "Show processes, QPs and counters");
     status_->add_flag("--json", wants_json_, "Print JSON");
     inject_ = add_subcommand("inject", "Make something happen to the device");
-    add_value(*inject_, "EVENT", event_, parse_event, kEventName, kEventName.accepted)->required();
+    add_value(*inject_, "EVENT", event_, parse_event, kEventName, kEventName.accepted);
     add_value(*inject_, "--port", port_, parse_number32, kNumber32, "The port (default 1)");
     add_value(*inject_, "--qp", qp_, parse_number32, kNumber32, "The QP that is to fail");
     stop_ = add_subcommand("stop", "End the daemon; its programs lose the device");
@@ -93,10 +102,7 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      const bool lacks_dashes = run_->parsed() && dashes == end;
-      fmt::print(
-          stderr, "mana-sim: {}\n{}\n", error.what(),
-          lacks_dashes ? "Usage: mana-sim run [OPTIONS] -- COMMAND..." : "Try 'mana-sim --help'.");
+      fmt::print(stderr, "mana-sim: {}\n{}\n", error.what(), advice(dashes != end));
       return kExitUsage;
     }
   }
@@ -113,15 +119,19 @@ class CommandLine {
       return EXIT_SUCCESS;
     }
     const std::optional<std::string> answer = connection ? ask(*connection) : std::nullopt;
-    if (!answer) {
-      throw std::runtime_error(fmt::format("the fabric '{}' is not running", run_options_.fabric));
-    }
+    if (!answer) throw std::runtime_error(absence_of(run_options_.fabric));
     fmt::print("{}", *answer);
     checked(fflush(stdout), "cannot write the output");
     return EXIT_SUCCESS;
   }
 
  private:
+  std::string advice(bool has_dashes) const {
+    if (run_->parsed() && !has_dashes) return "Usage: mana-sim run [OPTIONS] -- COMMAND...";
+    if (app_.get_subcommands().empty()) return "Try 'mana-sim --help'.";
+    return fmt::format("Try 'mana-sim {} --help'.", app_.get_subcommands().front()->get_name());
+  }
+
   CLI::App* add_subcommand(const std::string& name, const std::string& help) {
     CLI::App* command = app_.add_subcommand(name, help);
     add_value(*command, "--fabric", run_options_.fabric, parse_fabric_name, kFabricName,
@@ -133,6 +143,7 @@ class CommandLine {
   void describe_run() {
     run_ = add_subcommand("run", "Run the command after -- with a device mana_0 present");
     CLI::App& run = *run_;
+    run.footer("Example: mana-sim run --loss 2% -- ibv_rc_pingpong -g 0");
     run.add_flag("--private", wants_private_fabric_, "Use a new fabric with a unique name")
         ->excludes("--fabric");
     add_value(run, "--provider", run_options_.provider, parse_provider, kProviderName,
@@ -154,10 +165,11 @@ class CommandLine {
     run.add_flag_callback(
         "--unprivileged", [&fabric] { fabric.unprivileged = true; }, "Grant no capabilities");
     add_value(run, "--loss", fabric.loss, parse_probability, kProbability,
-              "Lose this share of the packets");
+              "Lose this share of the packets, such as 0.02 or 2%");
     add_value(run, "--reorder", fabric.reorder, parse_probability, kProbability,
               "Let this share of the packets be overtaken");
-    add_value(run, "--delay", fabric.delay, parse_delay, kTime, "Delay every packet");
+    add_value(run, "--delay", fabric.delay, parse_delay, kTime,
+              "Delay every packet, such as by 50us");
     add_value(run, "--seed", fabric.seed, parse_number, kNumber64,
               "Seed for loss and reordering (default 1)");
   }
@@ -170,6 +182,7 @@ class CommandLine {
     require(!run_->parsed() || !run_options_.command.empty(), "run needs a command after --");
     require(run_->parsed() || run_options_.command.empty(), "only run takes a command");
     if (!inject_->parsed()) return;
+    if (!event_) throw CLI::ValidationError(fmt::format("inject needs {}", kEventName.accepted));
     const bool is_qp_event = event_ == Injection::Event::kQpFatal;
     const bool is_port_event = !is_qp_event && event_ != Injection::Event::kRemoveDevice;
     require(!is_qp_event || qp_, "qp-fatal needs --qp N");
@@ -193,7 +206,7 @@ class CommandLine {
                             body_of(wants_json_ ? StatusFormat::kJson : StatusFormat::kText));
     }
     return connection.ask(Topic::kInject,
-                          body_of(Injection{event_, qp_ ? *qp_ : port_.value_or(1)}));
+                          body_of(Injection{*event_, qp_ ? *qp_ : port_.value_or(1)}));
   }
 
   CLI::App app_{"Simulates an Azure MANA adapter and its kernel driver for unmodified programs.",
@@ -205,7 +218,7 @@ class CommandLine {
   RunOptions run_options_;
   bool wants_private_fabric_ = false;
   bool wants_json_ = false;
-  Injection::Event event_{};
+  std::optional<Injection::Event> event_;
   std::optional<uint32_t> port_;
   std::optional<uint32_t> qp_;
 };

@@ -204,6 +204,16 @@ TEST_F(Features, ThePageSaysWhatEachVerbDoes) {
   for (const auto& [row, answer] : answers) ADD_FAILURE() << "nothing checks the row " << row;
 }
 
+// SPDK's target does this on each device, and gives up on all if one refuses.
+TEST_F(Features, ALargeIdleCqWorksOnTheEthernetDeviceToo) {
+  const Device ethernet(profile() == Profile::kOldest ? "mana_0" : "manae_0");
+  const Channel channel = make_channel(ethernet);
+  const Cq cq(ethernet, 4096, channel.get());
+  EXPECT_GE(cq.get()->cqe, 4096);
+  cq.arm();
+  EXPECT_TRUE(cq.poll().empty());
+}
+
 TEST_F(Features, NothingIsAdvertisedThatDoesNotWork) {
   ibv_device_attr_ex extended{};
   ASSERT_EQ(ibv_query_device_ex(device.context(), nullptr, &extended), 0);

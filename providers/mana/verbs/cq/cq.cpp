@@ -31,7 +31,8 @@ Cq::Cq(ibv_context* owner, ibv_pd* parent_domain)
 
 int Cq::check_size(int64_t entries) {
   const kernel::Abilities& abilities = Context::of(context).abilities();
-  const uint32_t most = ethernet_ ? abilities.max_depth : kernel::Abilities::kMaxCqEntries;
+  const uint32_t most =
+      first_.memory.external() ? abilities.max_depth : kernel::Abilities::kMaxCqEntries;
   if (entries >= 1 && entries <= most) return 0;
   return refuse(context, EINVAL, "this CQ can have 1 to %u entries, not %" PRId64, most, entries);
 }
@@ -45,8 +46,12 @@ int Cq::open(const ibv_cq_init_attr_ex& attr, bool shared) {
   }
   vector_ = attr.comp_vector;
 
-  if (const int error = first_.memory.allocate(
-          ethernet_ ? gdma::ring_bytes(attr.cqe * gdma::kCqeBytes) : rnic_ring_bytes(attr.cqe))) {
+  // SPDK's target makes a large CQ on every device, and polls it. An Ethernet CQ serves one queue,
+  // so it never holds more than the deepest of those.
+  const uint32_t ethernet_entries = std::min(attr.cqe, device.abilities().max_depth);
+  if (const int error =
+          first_.memory.allocate(ethernet_ ? gdma::ring_bytes(ethernet_entries * gdma::kCqeBytes)
+                                           : rnic_ring_bytes(attr.cqe))) {
     return checked(context, error, "allocate the CQ's ring");
   }
   // An application that brings its own memory has chosen the ring's size itself.
@@ -60,8 +65,13 @@ int Cq::open(const ibv_cq_init_attr_ex& attr, bool shared) {
   // A kernel from before RDMA ignores what kind we ask for.
   ethernet_ = first_.created.id == uapi::CqResponse::kNoId;
   queue_.emplace(first_.entries(), first_.created.id, device.doorbell(), shared);
-  if (ethernet_) queue_->fail_polls(EOPNOTSUPP);
+  if (read_by_application()) queue_->fail_polls(EOPNOTSUPP);
   return 0;
+}
+
+void Cq::set_ethernet_id(uint32_t id) {
+  first_.created.id = id;
+  queue_->fail_polls(EOPNOTSUPP);
 }
 
 template <class Test>

@@ -42,8 +42,12 @@ class Cq : public ibv_cq_ex, public Shared {
 
   // An Ethernet CQ is the application's to read, and gets its id with its QP.
   bool ethernet() const { return ethernet_; }
+  // Without a QP or the application's memory it is merely empty, and may be polled and armed.
+  bool read_by_application() const {
+    return ethernet_ && (first_.memory.external() || first_.created.id != uapi::CqResponse::kNoId);
+  }
   manadv_cq describe() const;
-  void set_ethernet_id(uint32_t id) { first_.created.id = id; }
+  void set_ethernet_id(uint32_t id);
 
  private:
   struct Ring {

@@ -121,7 +121,7 @@ int poll_cq(ibv_cq* cq, int capacity, ibv_wc* completions) {
 // The adapter cannot tell solicited completions from others, so both kinds of arming wake for all.
 int req_notify_cq(ibv_cq* verbs, int /*solicited_only*/) {
   Cq& cq = Cq::of(verbs);
-  if (cq.ethernet()) return EOPNOTSUPP;
+  if (cq.ethernet()) return cq.read_by_application() ? EOPNOTSUPP : 0;
   if (cq.channel) cq.queue().notifier().arm();
   return 0;
 }

@@ -8,7 +8,9 @@ readonly BUILD_PACKAGES=(
 )
 readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librdmacm-dev)
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
-readonly APPLICATION_PACKAGES=("${DEMO_PACKAGES[@]}" mandoc rdmacm-utils)
+readonly APPLICATION_PACKAGES=(
+  "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf
+)
 readonly BENCH_PACKAGES=(valgrind)
 readonly FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)

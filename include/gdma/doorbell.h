@@ -31,9 +31,13 @@ constexpr uint64_t work_queue(uint32_t id, uint32_t head_bytes, uint32_t new_wqe
   return word_pair(id | WqeCount::put(new_wqes), head_bytes);
 }
 
+constexpr uint64_t armed_psn(Psn psn) {
+  return uint64_t{psn.top_bits()} << 24;
+}
+
 // Asks for one progress CQE once everything up to `psn` has finished.
 constexpr uint64_t psn_arm(uint32_t requester_rq_id, Psn psn) {
-  return word_pair(requester_rq_id | WqeCount::put(1), 0) | uint64_t{psn.top_bits()} << 24;
+  return word_pair(requester_rq_id | WqeCount::put(1), 0) | armed_psn(psn);
 }
 
 constexpr uint64_t completion_queue(uint32_t id, uint32_t index, bool arm) {

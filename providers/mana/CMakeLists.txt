@@ -6,12 +6,10 @@ add_library(mana_objects OBJECT
   datapath/poll/cq_ring.cpp
   datapath/poll/notifier.cpp
   datapath/poll/route_table.cpp
-  datapath/post/mm_queue.cpp
   datapath/post/recv_queue.cpp
   datapath/post/send_queue.cpp
   datapath/queue_pair.cpp
   datapath/shadow/fmr_state.cpp
-  datapath/shadow/mm_tracker.cpp
   datapath/shadow/recv_tracker.cpp
   datapath/shadow/send_tracker.cpp
   datapath/shadow/status.cpp
@@ -50,6 +48,8 @@ target_compile_options(mana_objects PRIVATE
   -fno-semantic-interposition
   # Gathering scalars into vectors costs more than the stores that it saves.
   -fno-tree-slp-vectorize
+  # GCC would keep a second copy of each counter in the posting loops.
+  $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>
   # Distributions turn these on, and they would call into libstdc++.
   -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(mana_objects PRIVATE rdma::ibverbs)

@@ -42,7 +42,7 @@ TEST_F(FmrStates, TheOldPagesStayHeldUntilTheirInvalidationHasRun) {
   const uint32_t old = map_and_post();
   state.registration_ended(old, true);
   EXPECT_FALSE(state.begin_mapping());
-  state.invalidation_posted(old);
+  state.invalidation_posted(gdma::memory_key::Tag::get(old));
   EXPECT_TRUE(state.begin_mapping());
   EXPECT_TRUE(state.snapshot().previous_needs_pages);
   state.invalidation_ended(old, false);

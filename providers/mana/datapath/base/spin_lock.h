@@ -12,6 +12,8 @@ class SpinLock {
  public:
   explicit SpinLock(bool shared = true) : shared_(shared) {}
 
+  bool shared() const { return shared_; }
+
   MANA_INLINE void lock() {
     if (!shared_) return;
     while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {

@@ -32,6 +32,10 @@ MANA_INLINE void store_slot(std::byte* to, uint64_t first, uint64_t second) {
   store(to + 8, second);
 }
 
+MANA_INLINE void clear_slot(std::byte* to) {
+  std::memset(to, 0, gdma::kSgeBytes);
+}
+
 MANA_INLINE void store_sge(std::byte* to, const gdma::Sge& sge) {
   store_slot(to, sge.address, gdma::word_pair(sge.key, sge.length));
 }
@@ -74,7 +78,7 @@ class WorkRing {
       store_sge(at(position), sge);
       position += gdma::kSgeBytes;
     }
-    if (position != end) store_slot(at(position), 0, 0);
+    if (position != end) clear_slot(at(position));
   }
 
   // Writes the WQE of a receive or of a READ's destination, and returns its size.

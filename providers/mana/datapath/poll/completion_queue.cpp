@@ -23,14 +23,21 @@ bool serve(Tracker& tracker, Completions& out) {
     return poll_with_attention(capacity, completions);
   }
   lock_.lock();
-  Completions out{completions, capacity};
+  if (!take_sole_completion(*completions)) return poll_on(capacity, {completions, capacity});
+  if (capacity != 1 && !ring_.empty()) return poll_on(capacity, {completions + 1, capacity - 1});
+  lock_.unlock();
+  return 1;
+}
+
+[[gnu::noinline]] int CompletionQueue::poll_on(int capacity, Completions out) {
   if (!take_common(out)) [[unlikely]] {
     return finish_poll(capacity, out);
   }
   lock_.unlock();
-  return capacity - out.room;
+  return capacity - int(out.room);
 }
 
+// A CQ that has grown always wants attention, and its empty poll should not take the lock either.
 [[gnu::noinline]] int CompletionQueue::poll_with_attention(int capacity, ibv_wc* completions) {
   const CqRing* ring = &ring_;
   while (ring && ring->empty()) ring = ring->next_ring();
@@ -43,7 +50,7 @@ bool serve(Tracker& tracker, Completions& out) {
 [[gnu::noinline]] int CompletionQueue::finish_poll(int capacity, Completions out) {
   const int error = take_rest(out);
   lock_.unlock();
-  return out.room == capacity ? -error : capacity - out.room;
+  return out.room == capacity ? -error : capacity - int(out.room);
 }
 
 // While there is a backlog new CQEs join it, so neither they nor a flush can starve the other.

@@ -28,10 +28,11 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
     return (slot | attention_.reasons()) == 0;
   }
 
-  // The two parts of a poll, for a caller that holds the lock; `out` must have room at first.
-  // take_common() returns false if take_rest() must follow, which may release the lock for a while
-  // and returns 0 or the error for a poll that delivers nothing.
+  // The steps of a poll, from the cheapest to the most general, for a caller that holds the lock.
+  // The first two return false if the next must follow, and need room for one completion. The last
+  // may release the lock for a while, and returns the error for a poll that delivers nothing, or 0.
   SpinLock& lock() { return lock_; }
+  bool take_sole_completion(ibv_wc& completion);
   bool take_common(Completions& out);
   int take_rest(Completions& out);
 
@@ -61,9 +62,15 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
  private:
   int lock_and_poll(int capacity, ibv_wc* completions);
+  int poll_on(int capacity, Completions out);
   int finish_poll(int capacity, Completions out);
   int poll_with_attention(int capacity, ibv_wc* completions);
 
+  template <class Side>
+  Side* find_direct(const gdma::Cqe& cqe) const {
+    return static_cast<Side*>(routes_[Side::kSide].find_direct(QueueName::in(cqe.trailer)));
+  }
+  void take_mixed_progress(SendTracker& sender, const gdma::Cqe& cqe, Completions& out);
   void consume(CqRing& ring, const gdma::Cqe& cqe);
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
@@ -85,6 +92,26 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   int poll_error_ = 0;
 };
 
+MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& completion) {
+  const gdma::Cqe* cqe;
+  if (attention_.reasons() || ring_.peek(cqe) != CqRing::Slot::kNew || ring_.is_last(*cqe))
+    return false;
+  cpu::order_reads_from_device();
+  if (gdma::cqe_header::Type::get(cqe->header) != gdma::CqeType::kPsnProgress) return false;
+  SendTracker* sender = find_direct<SendTracker>(*cqe);
+  if (!sender || !sender->take_sole_completion(*cqe, completion)) return false;
+  ring_.advance(*cqe);
+  return true;
+}
+
+// The copy keeps the caller's `out` in registers.
+MANA_INLINE void CompletionQueue::take_mixed_progress(SendTracker& sender, const gdma::Cqe& cqe,
+                                                      Completions& out) {
+  Completions copy = out;
+  if (!sender.take_mixed_progress(cqe, copy)) postpone(sender);
+  out = copy;
+}
+
 MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
   using enum gdma::CqeType;
   using Taken = SendTracker::Taken;
@@ -100,18 +127,27 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
     if (ring_.is_last(cqe)) [[unlikely]] {
       return false;
     }
-    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
-    const QueueName name = QueueName::in(cqe.trailer);
 
+    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
     if (type == kPsnProgress) {
-      auto* sender = static_cast<SendTracker*>(routes_[Tracker::kSend].find_direct(name));
-      const Taken taken = sender ? sender->take_progress(cqe, out) : Taken::kNeedsApply;
-      if (taken == Taken::kNoRoom) ring_.leave_half_read(cqe);
-      if (taken != Taken::kDone) [[unlikely]] {
-        return taken == Taken::kNoRoom;
+      SendTracker* sender = find_direct<SendTracker>(cqe);
+      if (!sender) [[unlikely]] {
+        return false;
       }
+      const Taken taken = sender->take_progress(cqe, out);
+      if (taken == Taken::kDeclined) take_mixed_progress(*sender, cqe, out);
+      if (taken == Taken::kNoRoom) {
+        ring_.leave_half_read(cqe);
+        return true;
+      }
+    } else if (type == kFsnProgress) {
+      const QueueName name = QueueName::in(cqe.trailer);
+      auto* sender =
+          static_cast<SendTracker*>(name.is_sq() ? routes_[Tracker::kSend].find(name) : nullptr);
+      if (!sender || !sender->takes_directly()) return false;
+      take_mixed_progress(*sender, cqe, out);
     } else {
-      auto* receiver = static_cast<RecvTracker*>(routes_[Tracker::kRecv].find_direct(name));
+      RecvTracker* receiver = find_direct<RecvTracker>(cqe);
       if (receiver && type == kSend) [[likely]] {
         receiver->take_message(cqe, kSend, out);
       } else if (receiver && type == kWriteImm) {

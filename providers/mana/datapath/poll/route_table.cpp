@@ -2,22 +2,6 @@
 #include "providers/mana/datapath/poll/route_table.h"
 
 namespace mana {
-namespace {
-
-// The MMQ's id differs from the SQ's only in its role bits, so it shares the SQ's chain.
-QueueName chained_name(const Tracker& tracker, bool is_sq) {
-  return is_sq ? tracker.queues().sq : tracker.queues().rq;
-}
-
-}  // namespace
-
-Tracker* RouteTable::find(QueueName name) const {
-  Tracker* tracker = bucket_of(name)[name.is_sq()];
-  while (tracker && !name.same_qp(chained_name(*tracker, name.is_sq()))) {
-    tracker = tracker->next_route_[name.is_sq()];
-  }
-  return tracker;
-}
 
 void RouteTable::grow(OwnedArray<Bucket>& buckets, uint32_t count) {
   const std::span old_buckets(buckets_, bucket_count());

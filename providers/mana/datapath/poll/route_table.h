@@ -25,7 +25,9 @@ class RouteTable {
     return tracker;
   }
   // By any of the QP's ids in the same space.
-  Tracker* find(QueueName name) const;
+  MANA_INLINE Tracker* find(QueueName name) const {
+    return name.is_sq() ? find_in_chain(name, true) : find_in_chain(name, false);
+  }
 
   // How many buckets the table wants before it takes another tracker; 0 if it has enough.
   uint32_t buckets_wanted() const { return count_ < bucket_count() / 2 ? 0 : bucket_count() * 2; }
@@ -44,6 +46,19 @@ class RouteTable {
   MANA_INLINE Bucket& bucket_of(QueueName name) const {
     return buckets_[((name.bits & ~gdma::kQueueRoleMask) * (0x9e37'79b9u >> 2)) >> shift_];
   }
+
+  // The MMQ's id differs from the SQ's only in its role bits, so it shares the SQ's chain.
+  static QueueName chained_name(const Tracker& tracker, bool is_sq) {
+    return is_sq ? tracker.queues().sq : tracker.queues().rq;
+  }
+  MANA_INLINE Tracker* find_in_chain(QueueName name, bool is_sq) const {
+    Tracker* tracker = bucket_of(name)[is_sq];
+    while (tracker && !name.same_qp(chained_name(*tracker, is_sq))) [[unlikely]] {
+        tracker = tracker->next_route_[is_sq];
+      }
+    return tracker;
+  }
+
   void link(Tracker& tracker, QueueName name);
   void unlink(Tracker& tracker);
 

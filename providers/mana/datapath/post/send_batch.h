@@ -12,20 +12,30 @@ namespace mana {
 // The send queue's lock, held from its begin() to complete() or abort(), guards it.
 class SendBatch {
  public:
-  // Begins a request, whose operands the caller then fills in. No draft may be open.
+  // Begins a request, whose operands the caller then fills in. The batch must be clear().
   template <Format F>
   MANA_INLINE ibv_send_wr& build(const ibv_qp_ex& qp, ibv_wr_opcode opcode) {
     draft_.wr_id = qp.wr_id;
-    draft_.opcode = opcode;
+    store(reinterpret_cast<std::byte*>(&draft_) + offsetof(ibv_send_wr, num_sge),
+          gdma::word_pair(F != Format::kUd, opcode));
     draft_.send_flags = qp.wr_flags;
-    if constexpr (F == Format::kUd) {
-      draft_.num_sge = 0;
-      draft_.wr.ud.ah = nullptr;
-    }
+    if constexpr (F == Format::kUd) draft_.wr.ud.ah = nullptr;
     return draft_;
   }
 
-  MANA_INLINE bool drafting() const { return draft_.opcode != kNoDraft; }
+  // Whether a builder can start at once; if not, it needs make_way().
+  MANA_INLINE bool clear() const { return draft_.opcode == kNoDraft; }
+
+  // Ends the draft of a request that takes no setter; one that was given none is an empty message.
+  // Returns false if the batch is spoiled.
+  template <Format F>
+  [[gnu::noinline]] bool make_way(SendQueue& queue) {
+    if (drafting()) {
+      if constexpr (F != Format::kUd) draft_.num_sge = 0;
+      push_draft<F>(queue);
+    }
+    return clear();
+  }
 
   template <Format F>
   MANA_INLINE void set_sge(SendQueue& queue, const ibv_sge& sge) {
@@ -64,48 +74,45 @@ class SendBatch {
     draft_.wr.ud = {ah, qp_num, qkey};
   }
 
-  // For a request that takes no setter; one that was given none is an empty message.
-  template <Format F>
-  [[gnu::noinline]] void finish_draft(SendQueue& queue) {
-    if constexpr (F != Format::kUd) draft_.num_sge = 0;
-    push_draft<F>(queue);
-  }
-
   void spoil(int error) {
-    if (!error_) error_ = error;
+    if (!error || draft_.opcode == kSpoiled) return;
+    error_ = error;
+    draft_.opcode = kSpoiled;
   }
 
   template <Format F>
   MANA_INLINE int complete(SendQueue& queue) {
-    if (drafting() || error_) [[unlikely]] {
+    if (!clear()) [[unlikely]] {
       return complete_carefully<F>(queue);
     }
-    queue.commit<F>();
-    return 0;
+    return queue.commit<F>();
   }
 
   void abort(SendQueue& queue) {
     draft_.opcode = kNoDraft;
-    error_ = 0;
     queue.abort();
   }
 
  private:
-  // No builder makes this opcode, so it also fails the test for a plain request.
+  // No builder makes these opcodes, so they also fail the test for a plain request.
   static constexpr ibv_wr_opcode kNoDraft = IBV_WR_TSO;
+  static constexpr ibv_wr_opcode kSpoiled = IBV_WR_BIND_MW;
+
+  bool drafting() const { return !clear() && draft_.opcode != kSpoiled; }
 
   template <Format F>
   MANA_INLINE void push_draft(SendQueue& queue) {
     draft_.send_flags &= ~IBV_SEND_INLINE;  // the setter has decided
-    if (!error_) error_ = queue.push<F>(draft_);
+    const int error = queue.push_one<F>(draft_);
     draft_.opcode = kNoDraft;
+    spoil(error);
   }
 
   template <Format F>
   [[gnu::noinline]] int complete_carefully(SendQueue& queue) {
-    if (drafting()) finish_draft<F>(queue);
+    if (make_way<F>(queue)) return queue.commit<F>();
     const int error = error_;
-    error ? abort(queue) : queue.commit<F>();
+    abort(queue);
     return error;
   }
 

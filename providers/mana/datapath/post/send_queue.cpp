@@ -12,7 +12,7 @@ using gdma::WqeType;
 constexpr uint32_t kOwnQkey = 1u << 31;
 
 template <Format F>
-std::optional<WqeType> wqe_type_of(uint32_t opcode) {
+MANA_INLINE std::optional<WqeType> wqe_type_of(uint32_t opcode) {
   using enum WqeType;
   constexpr bool kConnected = F != Format::kUd;
   constexpr bool kReliable = F == Format::kLegacyRc || F == Format::kExtendedRc;
@@ -51,41 +51,39 @@ SendQueue::SendQueue(const Config& config)
 
 template <Format F>
 [[gnu::noinline]] int SendQueue::post_list(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
-  int error = 0;
   do {
     // A run pays for itself from the third request.
     if (F != Format::kUd && wr->num_sge == 1 && wr->next && wr->next->next) {
       wr = push_plain_run<F>(wr);
       if (!wr) break;
     }
-    error = push<F>(*wr);
-    if (error) [[unlikely]] {
+    if (const int error = push<F>(*wr)) [[unlikely]] {
       *bad_wr = wr;
-      break;
+      commit<F>();
+      return error;
     }
     wr = wr->next;
   } while (wr);
-  commit<F>();
-  return error;
+  return publish_and_unlock<F>();
 }
 
 // Returns the first request that is not plain, or before which something wraps or room runs out.
 template <Format F>
 [[gnu::noinline]] ibv_send_wr* SendQueue::push_plain_run(ibv_send_wr* wr) {
   constexpr bool kExtended = F == Format::kExtendedRc;
-  if (kExtended && side_.after_mm) return wr;
+  if ((kExtended && side_.after_mm) || reserve(1) != 0) return wr;
   const int wqe_shift = std::countr_zero(kExtended ? fixed_bytes_ : kShortWqeBytes);
   InRun run(*this);
   const uint32_t end_ssn = std::min(
       run.ssn() + std::min({index_limit_ - cursor_.index, records_.adjacent_from(cursor_.index),
                             ring_.bytes_to_end(cursor_.head_bytes) >> wqe_shift}),
       gdma::Ssn::kFullCircle);
-  while (run.ssn() != end_ssn && wr->num_sge == 1 && try_write_plain<F>(run, *wr, wr->sg_list)) {
+  while (run.ssn() != end_ssn && try_write_plain<F>(run, *wr, wr->sg_list)) {
     wr = wr->next;
     if (!wr) break;
   }
 
-  const uint32_t end_bytes = run.space().position;
+  const uint32_t end_bytes = run.position();
   if (end_bytes == cursor_.head_bytes) return wr;
   if (kExtended && fixed_bytes_ != kShortWqeBytes) {
     for (uint32_t position = cursor_.head_bytes; position != end_bytes; position += fixed_bytes_) {
@@ -98,12 +96,18 @@ template <Format F>
 }
 
 template <Format F>
-[[gnu::noinline]] int SendQueue::push(const ibv_send_wr& wr) {
-  const uint32_t opcode = integer_of(wr.opcode);
-  if (F == Format::kExtendedRc && (opcode == IBV_WR_LOCAL_INV || opcode == MANADV_WR_REG_FMR)) {
-    return push_mm(wr);
+[[gnu::noinline]] int SendQueue::push_one(const ibv_send_wr& wr) {
+  return push<F>(wr);
+}
+
+template <Format F>
+MANA_INLINE int SendQueue::push(const ibv_send_wr& wr) {
+  if constexpr (F == Format::kExtendedRc) {
+    const uint32_t opcode = integer_of(wr.opcode);
+    if (opcode == IBV_WR_LOCAL_INV) return push_mm<WqeType::kLocalInv>(wr);
+    if (opcode == MANADV_WR_REG_FMR) return push_mm<WqeType::kRegMr>(wr);
   }
-  return wr.num_sge == 1 && try_push_plain<F>(wr, wr.sg_list) ? 0 : push_any<F>(wr);
+  return try_push_plain<F>(wr, wr.sg_list) ? 0 : push_any<F>(wr);
 }
 
 template <Format F>
@@ -139,20 +143,24 @@ template <Format F>
   return 0;
 }
 
-[[gnu::noinline]] int SendQueue::push_mm(const ibv_send_wr& wr) {
-  const uint32_t send_flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
-  if (!mmq_.accepts(wr)) return EINVAL;
+template <WqeType kType>
+MANA_INLINE int SendQueue::push_mm(const ibv_send_wr& wr) {
+  if (kType == WqeType::kRegMr && !mmq_.can_register(fast_region_of(wr))) return EINVAL;
   if (const int error = reserve(0)) return error;
 
-  const WqeType type = mmq_.push(wr, send_flags,
-                                 {.count = side_.mm_count,
-                                  .send_index = cursor_.index,
-                                  .next_psn = cursor_.psn,
-                                  .next_ssn = gdma::Ssn(cursor_.index + side_.ssn_offset)});
-  records_[cursor_.index++] = {
-      .wr_id = wr.wr_id,
-      .request = (cursor_.psn - 1).top_bits() | request_flags(send_flags) | uint32_t(type),
-      .end_bytes = cursor_.head_bytes};
+  const uint32_t flags = (wr.send_flags | forced_flags_) & (IBV_SEND_FENCE | IBV_SEND_SIGNALED);
+  const uint32_t request = (cursor_.psn - 1).top_bits() + request_flags(flags) + uint32_t(kType);
+  SendRecord& record = records_[cursor_.index];
+  record.wr_id = wr.wr_id;
+  record.request = request;
+  record.length = 0;
+  record.end_bytes = cursor_.head_bytes;
+  mmq_.push<kType>(wr, {.count = side_.mm_count,
+                        .send_index = cursor_.index,
+                        .request = request,
+                        .next_psn = cursor_.psn,
+                        .next_ssn = AtCursor(*this).ssn()});
+  ++cursor_.index;
   ++side_.mm_count;
   ++side_.unrung_mm;
   --side_.ssn_offset;
@@ -166,8 +174,7 @@ uint32_t SendQueue::write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) co
       records_.slot_of(cursor_.index), static_cast<const AddressHandle*>(destination.ah)->vector);
   const uint32_t qkey = destination.remote_qkey & kOwnQkey ? qkey_.load(std::memory_order_relaxed)
                                                            : destination.remote_qkey;
-  return send_wqe::store_datagram(ring_, cursor_.head_bytes, shared_header_, wqe, wr, qkey,
-                                  address);
+  return send_wqe::store_datagram(ring_, cursor_.head_bytes, base_header_, wqe, wr, qkey, address);
 }
 
 int SendQueue::stage_inline(std::span<const ibv_data_buf> buffers, ibv_sge& sge) {
@@ -189,7 +196,10 @@ MANA_INLINE uint32_t SendQueue::packets_of(uint32_t length) const {
 // Makes sure of a record and of the PSNs, and moves the limit as far past this request as it can.
 // Progress is compared on a circle, so outstanding requests must span less than half of it.
 MANA_INLINE int SendQueue::reserve(uint32_t packets) {
-  if (packets <= 1 && cursor_.index != index_limit_) return 0;
+  return packets <= 1 && cursor_.index != index_limit_ ? 0 : find_room(packets);
+}
+
+[[gnu::noinline]] int SendQueue::find_room(uint32_t packets) {
   if (gate_.closed()) return EINVAL;
   const uint32_t tail = tracker_.retired_index();
   const uint32_t free = depth_ - (cursor_.index - tail);
@@ -218,13 +228,13 @@ bool SendQueue::reserve_read(uint32_t wqe_bytes) {
 
 // The requester RQ goes first and the send queue last, so that no request finds its parts missing.
 template <Format F>
-[[gnu::noinline]] void SendQueue::publish_all_rings() {
+[[gnu::noinline]] int SendQueue::publish_all_rings_and_unlock() {
   constexpr bool kExtended = F == Format::kExtendedRc;
   const uint32_t requests = unpublished();
   const uint32_t reads = std::exchange(side_.unrung_reads, 0);
   const uint32_t mm_requests = kExtended ? std::exchange(side_.unrung_mm, 0) : 0;
   if constexpr (kExtended) posted_.mm_count.store(side_.mm_count, std::memory_order_release);
-  if (!show_to_poller()) return notifier_.alert(tracker_);
+  if (!show_to_poller()) return alert_and_unlock();
 
   // Microsoft's provider counts each READ, and the kernel's extended QPs count none.
   if (reads != 0) ring_counted_reads(cursor_.index - requests, kExtended ? 0 : reads);
@@ -232,6 +242,14 @@ template <Format F>
     doorbell_.ring(gdma::doorbell::kSendQueue, mmq_.doorbell_value(side_.mm_count));
   }
   if (requests != mm_requests) ring_send_doorbell<F>();
+  lock_.unlock();
+  return 0;
+}
+
+[[gnu::noinline]] int SendQueue::alert_and_unlock() {
+  notifier_.alert(tracker_);
+  lock_.unlock();
+  return 0;
 }
 
 // A doorbell can count only so many WQEs.
@@ -270,7 +288,7 @@ void SendQueue::set_mtu(uint32_t mtu_bytes) {
   mtu_bytes_ = mtu_bytes;
   mtu_shift_ = std::countr_zero(mtu_bytes);
   if (format_ == Format::kUd) max_message_bytes_ = mtu_bytes;
-  shared_header_ = send_wqe::shared_header(format_, mtu_bytes, fixed_bytes_);
+  base_header_ = send_wqe::base_header(format_, mtu_bytes, fixed_bytes_);
 }
 
 void SendQueue::open(gdma::Psn first_psn, uint32_t mtu_bytes) {
@@ -303,8 +321,8 @@ void SendQueue::rewind() {
 
 #define MANA_INSTANTIATE(F)                                          \
   template int SendQueue::post_list<F>(ibv_send_wr*, ibv_send_wr**); \
-  template int SendQueue::push<F>(const ibv_send_wr&);               \
-  template void SendQueue::publish_all_rings<F>();
+  template int SendQueue::push_one<F>(const ibv_send_wr&);           \
+  template int SendQueue::publish_all_rings_and_unlock<F>();
 MANA_INSTANTIATE(Format::kLegacyRc)
 MANA_INSTANTIATE(Format::kExtendedRc)
 MANA_INSTANTIATE(Format::kUc)

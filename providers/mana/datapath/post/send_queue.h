@@ -65,36 +65,38 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
       return 0;
     }
     lock_.lock();
-    if (wr->next || wr->num_sge != 1 || !try_push_plain<F>(*wr, wr->sg_list)) {
+    if (wr->next || !try_push_plain<F>(*wr, wr->sg_list)) {
       return post_list<F>(wr, bad_wr);
     }
-    publish<F>();
-    lock_.unlock();
-    return 0;
+    return publish_and_unlock<F>();
   }
 
   // A transaction holds the lock from begin() to commit() or abort(), and posts all or nothing.
-  template <Format F>
+  template <Format F, bool kShared>
   MANA_INLINE void begin() {
-    lock_.lock();
+    if constexpr (kShared) lock_.lock();
     published_head_bytes_ = cursor_.head_bytes;
     if constexpr (F == Format::kExtendedRc) published_after_mm_ = side_.after_mm;
   }
   template <Format F>
-  int push(const ibv_send_wr& wr);
-  // Takes `sge` for the request's whole list. Returns false if it needs push().
+  int push_one(const ibv_send_wr& wr);
+  // Reads `sge` in place of a list of one. Returns false if it needs push_one().
   template <Format F>
   bool try_push_plain(const ibv_send_wr& wr, const ibv_sge* sge);
   // Copies data for the next request, which then names it by the SGE.
   int stage_inline(std::span<const ibv_data_buf> buffers, ibv_sge& sge);
   template <Format F>
-  MANA_INLINE void commit() {
-    if (unpublished() != 0) publish<F>();
+  MANA_INLINE int commit() {
+    if (unpublished() != 0) [[likely]] {
+      return publish_and_unlock<F>();
+    }
     lock_.unlock();
+    return 0;
   }
   void abort();
 
   SendTracker& tracker() { return tracker_; }
+  bool shared() const { return lock_.shared(); }
   uint32_t max_sges() const { return max_sges_; }
 
   // The QP's state changes; see QueuePair.
@@ -124,20 +126,24 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   template <Format F, class Place>
   void write(Place& place, const ibv_send_wr& wr, const Request& request);
   template <Format F>
-  void write_read_destination(gdma::Psn first_psn, SendWqe& wqe);
-  void finish_extended_wqe(std::byte* wqe, size_t sges, bool after_reads);
+  void write_read_destination(gdma::Psn first_psn, uint32_t ssn, SendWqe& wqe);
 
+  // These return 0, so that a post can end by jumping to them.
   template <Format F>
-  MANA_INLINE void publish() {
+  MANA_INLINE int publish_and_unlock() {
     if (side_.unrung_reads != 0 || (F == Format::kExtendedRc && side_.unrung_mm != 0)) {
-      return publish_all_rings<F>();
+      return publish_all_rings_and_unlock<F>();
     }
-    if (show_to_poller()) [[likely]] {
-      ring_send_doorbell<F>();
-    } else {
-      notifier_.alert(tracker_);
+    if (!show_to_poller()) [[unlikely]] {
+      return alert_and_unlock();
     }
+    ring_send_doorbell<F>();
+    lock_.unlock();
+    return 0;
   }
+  template <Format F>
+  int publish_all_rings_and_unlock();
+  int alert_and_unlock();
 
   MANA_INLINE bool show_to_poller() {
     posted_.next_psn.store(cursor_.psn, std::memory_order_relaxed);
@@ -163,15 +169,17 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   template <Format F>
   ibv_send_wr* push_plain_run(ibv_send_wr* wr);
   template <Format F>
-  int push_any(const ibv_send_wr& wr);
+  MANA_INLINE int push(const ibv_send_wr& wr);
   template <Format F>
-  void publish_all_rings();
-  int push_mm(const ibv_send_wr& wr);
+  int push_any(const ibv_send_wr& wr);
+  template <gdma::WqeType kType>
+  MANA_INLINE int push_mm(const ibv_send_wr& wr);
   uint32_t write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const;
   void ring_counted_reads(uint32_t first_index, uint32_t count) const;
 
   uint32_t packets_of(uint32_t length) const;
-  int reserve(uint32_t packets);
+  MANA_INLINE int reserve(uint32_t packets);
+  int find_room(uint32_t packets);
   bool reserve_read(uint32_t wqe_bytes);
   void set_mtu(uint32_t mtu_bytes);
 
@@ -186,7 +194,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   SideCursor side_;
   uint32_t forced_flags_;
   uint32_t mtu_bytes_ = 0;
-  uint64_t shared_header_ = 0;
+  uint64_t base_header_ = 0;
   WorkRing ring_;
   Records<SendRecord> records_;
   DoorbellPage doorbell_;

@@ -30,18 +30,9 @@ static_assert(request_flags(IBV_SEND_FENCE) == gdma::send_request::Fence::kMask 
 struct SendWqe {
   gdma::WqeType type;
   uint32_t request;  // type, flags and first PSN
-  uint32_t ssn;
   uint32_t length;
   SgeList sges;      // none for READ, whose list goes to the requester RQ
-  uint32_t rsn = 0;  // an extended READ's number
-};
-
-// Where a WQE goes. Only one of more than two units needs the ring and its position.
-struct WqeSpace {
-  std::byte* first_unit;
-  std::byte* second_unit;
-  const WorkRing& ring;
-  uint32_t position;
+  uint16_t rsn = 0;  // an extended READ's number
 };
 
 // The size of a request with at most one SGE, unless the format makes it larger.
@@ -56,7 +47,7 @@ MANA_INLINE void store_operands(std::byte* wqe, const SendWqe& request, const ib
   std::byte* to = wqe + gdma::send_oob::kOperand;
   switch (request.type) {
     case WqeType::kSend:
-      return store_slot(to, 0, 0);
+      return clear_slot(to);
     case WqeType::kSendImm:
       return store_slot(to, be32toh(wr.imm_data), 0);
     case WqeType::kSendInv:
@@ -74,59 +65,72 @@ MANA_INLINE void store_head(std::byte* wqe, uint64_t header, uint32_t request, u
   store(wqe + gdma::send_oob::kSsn, ssn);
 }
 
-// The first eight bytes, as far as they are the same for every request of a QP.
-constexpr uint64_t shared_header(Format format, uint32_t mtu_bytes, uint32_t fixed_bytes) {
+// The part of a legacy WQE's first eight bytes that depends on the request.
+constexpr uint64_t legacy_header(WqeType type, uint32_t sges) {
   using namespace gdma;
-  const uint32_t mtu = wqe_header::MtuBytes::put(mtu_bytes);
-  if (format != Format::kExtendedRc) return word_pair(0, mtu);
-  const uint32_t slots = (fixed_bytes - kLongOobEnd) / kSgeBytes;
-  return word_pair(wqe_prefix::PadSges::put(slots - 1) | wqe_prefix::Generation1::put(true),
-                   mtu | wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong));
+  const OobSize oob = type == WqeType::kWriteImm ? OobSize::kLong : OobSize::kLarge;
+  const uint32_t slots = (wqe_bytes(oob_end(oob), sges) - oob_end(oob)) / kSgeBytes;
+  const bool consumes_receive = type != WqeType::kWrite && type != WqeType::kRead;
+  return word_pair(slots - std::max(sges, 1u), wqe_header::Sges::put(slots) |
+                                                   wqe_header::Oob::put(oob) |
+                                                   wqe_header::CheckSn::put(consumes_receive));
 }
 
-// Returns the WQE's size, as does store_datagram().
-MANA_INLINE uint32_t store_legacy(const WqeSpace& space, uint64_t shared, const SendWqe& request,
+// The first eight bytes of a QP's WRITE with one SGE, or for UD their constant part. The writers
+// below get every other header from it by an addition.
+constexpr uint64_t base_header(Format format, uint32_t mtu_bytes, uint32_t fixed_bytes) {
+  using namespace gdma;
+  const uint64_t mtu = word_pair(0, wqe_header::MtuBytes::put(mtu_bytes));
+  if (format == Format::kUd) return mtu;
+  if (format != Format::kExtendedRc) return mtu + legacy_header(WqeType::kWrite, 1);
+  const uint32_t slots = (fixed_bytes - kLongOobEnd) / kSgeBytes;
+  return mtu + word_pair(wqe_prefix::PadSges::put(slots - 1) | wqe_prefix::Generation1::put(true),
+                         wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong) |
+                             wqe_header::CheckSn::kMask);
+}
+
+// Returns the WQE's size, as does store_datagram(). `place` is asked for each address only when it
+// is needed, which saves registers.
+template <class Place>
+MANA_INLINE uint32_t store_legacy(const Place& place, uint64_t base, const SendWqe& request,
                                   const ibv_send_wr& wr) {
   using namespace gdma;
-  const WqeType type = request.type;
-  const OobSize oob = type == WqeType::kWriteImm ? OobSize::kLong : OobSize::kLarge;
-  const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
-  const uint32_t bytes = wqe_bytes(oob_end(oob), used);
-  const uint32_t slots = (bytes - oob_end(oob)) / kSgeBytes;
-  const bool consumes_receive = type != WqeType::kWrite && type != WqeType::kRead;
-  const uint32_t header = wqe_header::Sges::put(slots) | wqe_header::Oob::put(oob) |
-                          wqe_header::CheckSn::put(consumes_receive);
+  const auto count = uint32_t(request.sges.size());
+  const bool long_oob = request.type == WqeType::kWriteImm;
+  const uint32_t sge_offset = long_oob ? kLongOobEnd : kLargeOobEnd;
+  const uint32_t bytes = wqe_bytes(sge_offset, count);
 
-  std::byte* wqe = space.first_unit;
-  std::byte* second_unit = space.second_unit;
-  store_head(wqe, shared + word_pair(slots - used, header), request.request, request.ssn);
+  std::byte* wqe = place.first_unit();
+  store_head(wqe, base + (legacy_header(request.type, count) - legacy_header(WqeType::kWrite, 1)),
+             request.request, place.ssn());
   store_operands(wqe, request, wr);
-  if (oob == OobSize::kLong) store_slot(second_unit, be32toh(wr.imm_data), 0);
-  if (used != 1) {
-    space.ring.store_sges(space.position + oob_end(oob), bytes - oob_end(oob), request.sges);
-  } else if (oob == OobSize::kLong) {
-    store_only_sge(second_unit + kSgeBytes, request.sges);
+  if (long_oob) store_slot(place.second_unit(), be32toh(wr.imm_data), 0);
+  if (count > 1) {
+    place.ring().store_sges(place.position() + sge_offset, bytes - sge_offset, request.sges);
+  } else if (long_oob) {
+    store_only_sge(place.second_unit() + kSgeBytes, request.sges);
   } else {
-    store_only_sge(second_unit, request.sges);
-    store_slot(second_unit + kSgeBytes, 0, 0);
+    std::byte* slots = place.second_unit();
+    store_only_sge(slots, request.sges);
+    clear_slot(slots + kSgeBytes);
   }
   return bytes;
 }
 
 // A fixed-size WQE never straddles the ring's end. Its unused slots are left to
 // clear_spare_slots().
-MANA_INLINE void store_extended(std::byte* wqe, uint64_t shared, const SendWqe& request,
+MANA_INLINE void store_extended(std::byte* wqe, uint64_t base, uint32_t ssn, const SendWqe& request,
                                 const ibv_send_wr& wr) {
   using namespace gdma;
+  constexpr uint64_t kToRead =
+      word_pair(0, wqe_header::CheckRsn::kMask) - word_pair(0, wqe_header::CheckSn::kMask);
   const bool read = request.type == WqeType::kRead;
   const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
-  const uint32_t header = read ? wqe_header::CheckRsn::kMask : wqe_header::CheckSn::kMask;
-  const uint32_t extension = read                                 ? request.rsn
-                             : request.type == WqeType::kWriteImm ? be32toh(wr.imm_data)
-                                                                  : 0;
-  store_head(wqe, shared + word_pair(0, header) - (used - 1), request.request, request.ssn);
+  store_head(wqe, base + (read ? kToRead : 0) - (used - 1), request.request, ssn);
   store_operands(wqe, request, wr);
-  store_slot(wqe + send_oob::kExtension, extension, 0);
+  clear_slot(wqe + send_oob::kExtension);
+  if (read) store(wqe + send_oob::kExtension, request.rsn);
+  if (request.type == WqeType::kWriteImm) store(wqe + send_oob::kExtension, be32toh(wr.imm_data));
   std::byte* slot = wqe + kLongOobEnd;
   if (request.sges.empty()) store_sge(slot, kDummySge);
   for (const ibv_sge& sge : request.sges) store_sge(std::exchange(slot, slot + kSgeBytes), sge);
@@ -136,7 +140,7 @@ MANA_INLINE void clear_spare_slots(std::byte* wqe, uint32_t bytes, size_t sges) 
   using namespace gdma;
   for (size_t offset = kLongOobEnd + std::max<size_t>(sges, 1) * kSgeBytes; offset != bytes;
        offset += kSgeBytes) {
-    store_slot(wqe + offset, 0, 0);
+    clear_slot(wqe + offset);
     cpu::keep_loop();
   }
 }
@@ -156,7 +160,7 @@ MANA_INLINE void fence_on_mmq(std::byte* wqe, gdma::Fsn next_fsn, bool on_reads_
 }
 
 // The first SGE is the address vector, and the count is exact.
-inline uint32_t store_datagram(const WorkRing& ring, uint32_t position, uint64_t shared,
+inline uint32_t store_datagram(const WorkRing& ring, uint32_t position, uint64_t base,
                                const SendWqe& request, const ibv_send_wr& wr, uint32_t qkey,
                                const ibv_sge& address) {
   using namespace gdma;
@@ -167,7 +171,7 @@ inline uint32_t store_datagram(const WorkRing& ring, uint32_t position, uint64_t
   const uint32_t immediate = request.type == WqeType::kUdSendImm ? be32toh(wr.imm_data) : 0;
 
   std::byte* wqe = ring.at(position);
-  store_head(wqe, shared + word_pair(0, header), request.request, wr.wr.ud.remote_qpn & 0xff'ffff);
+  store_head(wqe, base + word_pair(0, header), request.request, wr.wr.ud.remote_qpn & 0xff'ffff);
   store_slot(wqe + send_oob::kOperand, word_pair(qkey, immediate), 0);
   store_sge(ring.at(position + kLargeOobEnd), address);
   const uint32_t payload = position + kLargeOobEnd + kSgeBytes;

@@ -7,6 +7,17 @@
 
 namespace mana {
 
+// A request's SGE count and opcode are neighbours, so one comparison checks both.
+MANA_INLINE uint64_t shape_of(const ibv_send_wr& wr) {
+  static_assert(offsetof(ibv_send_wr, opcode) == offsetof(ibv_send_wr, num_sge) + 4);
+  uint64_t shape;
+  std::memcpy(&shape, reinterpret_cast<const std::byte*>(&wr) + offsetof(ibv_send_wr, num_sge), 8);
+  return shape;
+}
+constexpr uint64_t one_sge(ibv_wr_opcode opcode) {
+  return gdma::word_pair(1, opcode);
+}
+
 // Works on the queue's own cursor, for any request.
 class SendQueue::AtCursor {
  public:
@@ -17,21 +28,26 @@ class SendQueue::AtCursor {
     return gdma::Ssn(cursor_.index + queue_.side_.ssn_offset).raw();
   }
   MANA_INLINE SendRecord& record() const { return queue_.records_[cursor_.index]; }
-  MANA_INLINE WqeSpace space() const {
-    const WorkRing& ring = queue_.ring_;
-    const uint32_t position = cursor_.head_bytes;
-    return {ring.at(position), ring.at(position + gdma::kUnitBytes), ring, position};
+  MANA_INLINE const WorkRing& ring() const { return queue_.ring_; }
+  MANA_INLINE uint32_t position() const { return cursor_.head_bytes; }
+  MANA_INLINE std::byte* first_unit() const { return ring().at(position()); }
+  MANA_INLINE std::byte* second_unit() const { return ring().at(position() + gdma::kUnitBytes); }
+
+  MANA_INLINE void finish_extended(std::byte* wqe, size_t sges, bool after_reads) {
+    send_wqe::clear_spare_slots(wqe, queue_.fixed_bytes_, sges);
+    if (queue_.side_.after_mm) [[unlikely]] {
+      queue_.side_.after_mm = false;
+      send_wqe::fence_on_mmq(wqe, gdma::Fsn(queue_.side_.mm_count + 1), after_reads);
+    } else if (after_reads) {
+      send_wqe::fence_on_reads(wqe);
+    }
   }
 
   template <Format F>
-  MANA_INLINE void pass(const WqeSpace& space, uint32_t bytes, const Request& request,
-                        size_t sges) {
-    if constexpr (F == Format::kLegacyRc) queue_.newest_bytes_ = space.position;
-    if constexpr (F == Format::kExtendedRc) {
-      queue_.finish_extended_wqe(space.first_unit, sges, request.send_flags & IBV_SEND_FENCE);
-    }
-    cursor_.head_bytes = space.position + bytes;
-    cursor_.psn += request.packets;
+  MANA_INLINE void pass(uint32_t bytes, uint32_t packets) {
+    if constexpr (F == Format::kLegacyRc) queue_.newest_bytes_ = position();
+    cursor_.head_bytes += bytes;
+    cursor_.psn += packets;
     ++cursor_.index;
   }
 
@@ -54,11 +70,16 @@ class SendQueue::InRun {
   MANA_INLINE gdma::Psn psn() const { return psn_; }
   MANA_INLINE uint32_t ssn() const { return ssn_; }
   MANA_INLINE SendRecord& record() const { return *record_; }
-  MANA_INLINE WqeSpace space() const { return {wqe_, wqe_ + gdma::kUnitBytes, ring_, head_bytes_}; }
+  MANA_INLINE const WorkRing& ring() const { return ring_; }
+  MANA_INLINE uint32_t position() const { return head_bytes_; }
+  MANA_INLINE std::byte* first_unit() const { return wqe_; }
+  MANA_INLINE std::byte* second_unit() const { return wqe_ + gdma::kUnitBytes; }
+
+  // A run has no fences, and its spare slots are cleared after it.
+  void finish_extended(std::byte* /*wqe*/, size_t /*sges*/, bool /*after_reads*/) {}
 
   template <Format F>
-  MANA_INLINE void pass(const WqeSpace& /*space*/, uint32_t bytes, const Request& /*request*/,
-                        size_t /*sges*/) {
+  MANA_INLINE void pass(uint32_t bytes, uint32_t /*packets*/) {
     wqe_ += bytes;
     head_bytes_ += bytes;
     ++record_;
@@ -87,40 +108,35 @@ MANA_INLINE bool SendQueue::try_write_plain(Place& place, const ibv_send_wr& wr,
   using enum gdma::WqeType;
   constexpr uint32_t kPlainFlags =
       F == Format::kExtendedRc ? kWqeSendFlags & ~IBV_SEND_FENCE : kWqeSendFlags;
-  const uint32_t flags = wr.send_flags | forced_flags_;
-  const uint32_t length = sge->length;
-  if (flags & ~kPlainFlags || length > mtu_bytes_) [[unlikely]] {
-    return false;
+  const auto try_as = [&](gdma::WqeType type) __attribute__((always_inline)) {
+    const uint32_t flags = wr.send_flags | forced_flags_;
+    const uint32_t length = sge->length;
+    if (flags & ~kPlainFlags || length > mtu_bytes_) [[unlikely]] {
+      return false;
+    }
+    write<F>(place, wr, {type, flags, length, 1, SgeList(sge, 1)});
+    return true;
+  };
+
+  const uint64_t shape = shape_of(wr);
+  if (shape == one_sge(IBV_WR_RDMA_WRITE)) [[likely]] {
+    return try_as(kWrite);
   }
-  const SgeList sges(sge, 1);
-  const uint32_t opcode = integer_of(wr.opcode);
-  if (opcode == IBV_WR_RDMA_WRITE) {
-    write<F>(place, wr, {kWrite, flags, length, 1, sges});
-  } else if (opcode == IBV_WR_SEND) {
-    write<F>(place, wr, {kSend, flags, length, 1, sges});
-  } else if (F != Format::kUc && opcode == IBV_WR_RDMA_READ &&
-             side_.read_head_bytes != read_limit_bytes_) {
-    write<F>(place, wr, {kRead, flags, length, 1, sges});
-  } else if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-    write<F>(place, wr, {kWriteImm, flags, length, 1, sges});
-  } else if (opcode == IBV_WR_SEND_WITH_IMM) {
-    write<F>(place, wr, {kSendImm, flags, length, 1, sges});
-  } else {
-    return false;
+  if (shape == one_sge(IBV_WR_SEND)) return try_as(kSend);
+  if (F != Format::kUc && shape == one_sge(IBV_WR_RDMA_READ)) {
+    return side_.read_head_bytes != read_limit_bytes_ && try_as(kRead);
   }
-  return true;
+  if (shape == one_sge(IBV_WR_RDMA_WRITE_WITH_IMM)) return try_as(kWriteImm);
+  return shape == one_sge(IBV_WR_SEND_WITH_IMM) && try_as(kSendImm);
 }
 
 template <Format F, class Place>
 MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Request& request) {
   using namespace gdma;
   // The extended format keeps the request word's fence bit for another purpose.
-  const uint32_t flags = F == Format::kExtendedRc && request.send_flags & IBV_SEND_FENCE
-                             ? request.send_flags - IBV_SEND_FENCE
-                             : request.send_flags;
+  const uint32_t flags = request.send_flags & (F == Format::kExtendedRc ? ~IBV_SEND_FENCE : ~0);
   SendWqe wqe{.type = request.type,
               .request = place.psn().top_bits() + request_flags(flags) + uint32_t(request.type),
-              .ssn = place.ssn(),
               .length = request.length,
               .sges = request.sges};
 
@@ -130,42 +146,34 @@ MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Req
   record.length = request.length;
   if (request.type == WqeType::kRead) {
     record.read_start_bytes = side_.read_head_bytes;
-    write_read_destination<F>(place.psn(), wqe);
+    write_read_destination<F>(place.psn(), place.ssn(), wqe);
   }
 
-  const WqeSpace space = place.space();
   uint32_t bytes;
   if constexpr (F == Format::kExtendedRc) {
+    std::byte* const start = place.first_unit();
+    send_wqe::store_extended(start, base_header_, place.ssn(), wqe, wr);
+    place.finish_extended(start, wqe.sges.size(), request.send_flags & IBV_SEND_FENCE);
     bytes = fixed_bytes_;
-    send_wqe::store_extended(space.first_unit, shared_header_, wqe, wr);
   } else if constexpr (F == Format::kUd) {
     bytes = write_datagram(wqe, wr);
   } else {
-    bytes = send_wqe::store_legacy(space, shared_header_, wqe, wr);
+    bytes = send_wqe::store_legacy(place, base_header_, wqe, wr);
   }
-  record.end_bytes = space.position + bytes;
-  place.template pass<F>(space, bytes, request, wqe.sges.size());
+  place.template pass<F>(bytes, request.packets);
+  record.end_bytes = place.position();
 }
 
 // A READ is two WQEs: its list goes to the requester RQ, and the request keeps only the length.
 template <Format F>
-MANA_INLINE void SendQueue::write_read_destination(gdma::Psn first_psn, SendWqe& wqe) {
+MANA_INLINE void SendQueue::write_read_destination(gdma::Psn first_psn, uint32_t ssn,
+                                                   SendWqe& wqe) {
   constexpr bool kExtended = F == Format::kExtendedRc;
-  const uint64_t oob = gdma::word_pair(first_psn.raw(), kExtended ? wqe.ssn : 0);
+  const uint64_t oob = gdma::word_pair(first_psn.raw(), kExtended ? ssn : 0);
   side_.read_head_bytes += read_ring_.store_scatter_wqe(
       side_.read_head_bytes, gdma::wqe_header::CheckSn::kMask, oob, std::exchange(wqe.sges, {}));
   ++side_.unrung_reads;
   if constexpr (kExtended) wqe.rsn = side_.rsn++;
-}
-
-MANA_INLINE void SendQueue::finish_extended_wqe(std::byte* wqe, size_t sges, bool after_reads) {
-  send_wqe::clear_spare_slots(wqe, fixed_bytes_, sges);
-  if (side_.after_mm) [[unlikely]] {
-    side_.after_mm = false;
-    send_wqe::fence_on_mmq(wqe, gdma::Fsn(side_.mm_count + 1), after_reads);
-  } else if (after_reads) {
-    send_wqe::fence_on_reads(wqe);
-  }
 }
 
 }  // namespace mana

@@ -3,6 +3,7 @@
 // as their fate is known; the send tracker then reports them in posting order.
 #pragma once
 
+#include "providers/mana/datapath/shadow/fmr_state.h"
 #include "providers/mana/datapath/shadow/records.h"
 
 namespace mana {
@@ -18,7 +19,15 @@ class MmTracker {
   uint32_t count_before(gdma::Fsn fsn) const { return fsn.since(gdma::Fsn(ended_count_ + 1)); }
   uint32_t outstanding(uint32_t posted_count) const { return posted_count - ended_count_; }
 
-  void end_oldest(bool succeeded);
+  MANA_INLINE void end_oldest(bool succeeded) {
+    const MmRecord& record = records_[ended_count_++];
+    if (!record.fmr) return;
+    if (record.registers()) {
+      record.fmr->registration_ended(record.generation, succeeded);
+    } else {
+      record.fmr->invalidation_ended(record.generation, succeeded);
+    }
+  }
 
   // Ends the requests that were posted before the send record `index`.
   void end_before(uint32_t index, uint32_t posted_count, bool succeeded) {

@@ -51,7 +51,18 @@ struct SendRecord {
   gdma::WqeType type() const { return gdma::send_request::Type::get(request); }
   bool signaled() const { return gdma::send_request::Signaled::get(request); }
   gdma::Psn last_psn() const { return gdma::Psn::from_top_bits(request); }
-  bool manages_memory() const { return type() >= gdma::WqeType::kRegMr; }
+  bool manages_memory() const { return request & kManagesMemory; }
+  MANA_INLINE bool is_signaled_transfer_ending_at(gdma::Psn psn) const {
+    using namespace gdma::send_request;
+    return (request & (Serial::kMask | Signaled::kMask | kManagesMemory)) ==
+           (psn.top_bits() | Signaled::kMask);
+  }
+
+  // The bit of the type that tells the MMQ's requests from the rest.
+  static constexpr uint32_t kManagesMemory = 8;
+  static_assert(uint32_t(gdma::WqeType::kRead) < kManagesMemory &&
+                uint32_t(gdma::WqeType::kRegMr) & uint32_t(gdma::WqeType::kLocalInv) &
+                    kManagesMemory);
 };
 
 // One per request in the memory-management queue (MMQ); the record with index i has FSN i + 1.
@@ -59,9 +70,11 @@ struct MmRecord {
   FmrState* fmr;  // null for a key that is not an FMR's
   uint32_t generation;
   uint32_t send_index;  // of its SendRecord
-  gdma::Psn prior_psn;  // the last PSN posted before it
-  bool registers;
-  bool fenced;
+  uint32_t request;     // as in its SendRecord
+
+  gdma::Psn prior_psn() const { return gdma::Psn::from_top_bits(request); }
+  bool registers() const { return gdma::send_request::Type::get(request) == gdma::WqeType::kRegMr; }
+  bool fenced() const { return gdma::send_request::Fence::get(request); }
 };
 
 // How far the poster has come on the send side. It stores the index last.

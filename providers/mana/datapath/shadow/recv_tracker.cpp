@@ -52,7 +52,7 @@ bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
 bool RecvTracker::serve(Completions& out) {
   uint32_t index = tail();
   for (; arrivals_ != 0 && !out.full(); --arrivals_, ++index) {
-    out.take() = completion(records_[index].wr_id, records_[index].arrival);
+    complete(records_[index].wr_id, records_[index].arrival, out.take());
   }
   bool fitted = arrivals_ == 0;
   if (fitted && may_flush()) {

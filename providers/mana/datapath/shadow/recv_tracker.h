@@ -11,6 +11,8 @@ namespace mana {
 
 class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
  public:
+  static constexpr Side kSide = kRecv;
+
   struct Config {
     uint32_t qp_num;
     Queues queues;
@@ -38,7 +40,7 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     if (!names(cqe, index)) [[unlikely]] {
       return;
     }
-    out.take() = completion(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type});
+    complete(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type}, out.take());
     retire_up_to(index + 1);
   }
 
@@ -58,23 +60,22 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
            (cqe.wqe_start_bytes ^ records_[index].start_bytes) < gdma::kUnitBytes;
   }
 
-  MANA_INLINE ibv_wc completion(uint64_t wr_id, Arrival arrival) const {
+  MANA_INLINE void complete(uint64_t wr_id, Arrival arrival, ibv_wc& wc) const {
     using enum gdma::CqeType;
     const gdma::CqeType type = arrival.type;
-    const bool immediate = type == kSendImm || type == kWriteImm || type == kDatagramImm;
-    const bool invalidated = type == kSendInv;
-    const bool datagram = type == kDatagram || type == kDatagramImm;
-    return {
-        .wr_id = wr_id,
-        .opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-        .byte_len = arrival.length,
-        .imm_data = immediate     ? htobe32(arrival.operand)
-                    : invalidated ? arrival.operand
-                                  : 0,
-        .qp_num = qp_num(),
-        .src_qp = arrival.source_qp,
-        .wc_flags = unsigned((immediate ? IBV_WC_WITH_IMM : 0) |
-                             (invalidated ? IBV_WC_WITH_INV : 0) | (datagram ? IBV_WC_GRH : 0))};
+    fill_success(wc, wr_id, type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+                 arrival.length, qp_num());
+    if (type == kSendImm || type == kWriteImm || type == kDatagramImm) {
+      wc.imm_data = htobe32(arrival.operand);
+      wc.wc_flags = IBV_WC_WITH_IMM;
+    } else if (type == kSendInv) {
+      wc.invalidated_rkey = arrival.operand;
+      wc.wc_flags = IBV_WC_WITH_INV;
+    }
+    if (type == kDatagram || type == kDatagramImm) {
+      wc.src_qp = arrival.source_qp;
+      wc.wc_flags |= IBV_WC_GRH;
+    }
   }
 
   bool expects(gdma::CqeType type) const;

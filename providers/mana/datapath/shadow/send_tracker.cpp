@@ -21,7 +21,7 @@ constinit const std::array<uint8_t, 32> SendTracker::kOpcodes = [] {
 
 SendTracker::SendTracker(const Config& config, const SendsPosted& posted)
     : Tracker(kSend, config.qp_num, config.queues, config.on_failure),
-      arm_id_(config.queues.rq.id()),
+      arm_at_zero_(gdma::doorbell::psn_arm(config.queues.rq.id(), Psn(0))),
       posted_(&posted),
       left_units_(config.rollback ? &config.rollback->left_units : &unused_left_units_),
       doorbell_(config.doorbell),
@@ -59,16 +59,12 @@ bool SendTracker::apply(const gdma::Cqe& cqe, QueueName name) {
   switch (gdma::cqe_header::Type::get(cqe.header)) {
     case CqeType::kPsnProgress:
       if (!reliable()) return false;
-      if (gdma::cqe_progress::is_ack(cqe.detail)) advance_to(Psn(cqe.serial), *posted_);
+      apply_psn_progress(cqe, *posted_);
       arm_due_ = true;
       return true;
 
-    case CqeType::kFsnProgress: {
-      const uint32_t count = mm_.count_before(gdma::Fsn(cqe.serial)) + 1;
-      if (count > mm_.outstanding(posted_mm_count())) return false;
-      finish_mm_requests(count);
-      return true;
-    }
+    case CqeType::kFsnProgress:
+      return apply_fsn_progress(cqe);
 
     case CqeType::kDatagram:
       if (reliable() || name != queues().sq) return false;
@@ -83,6 +79,13 @@ bool SendTracker::apply(const gdma::Cqe& cqe, QueueName name) {
     default:
       return false;
   }
+}
+
+MANA_INLINE bool SendTracker::apply_fsn_progress(const gdma::Cqe& cqe) {
+  const uint32_t count = mm_.count_before(gdma::Fsn(cqe.serial)) + 1;
+  if (count > mm_.outstanding(posted_mm_count())) return false;
+  finish_mm_requests(count);
+  return true;
 }
 
 // UC and UD have one CQE per signaled WQE, so one that skips a signaled record is not genuine.
@@ -134,7 +137,7 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
   fail_request(index, code);
 }
 
-void SendTracker::finish_mm_requests(uint32_t count) {
+MANA_INLINE void SendTracker::finish_mm_requests(uint32_t count) {
   for (; count != 0; --count) {
     credit_fence(mm_.oldest());
     mm_.end_oldest(true);
@@ -142,18 +145,20 @@ void SendTracker::finish_mm_requests(uint32_t count) {
 }
 
 // A fenced request runs only after all packets posted before it have finished.
-void SendTracker::credit_fence(const MmRecord& record) {
-  if (record.fenced && !acked_.reached(record.prior_psn)) acked_ = record.prior_psn;
+MANA_INLINE void SendTracker::credit_fence(const MmRecord& record) {
+  if (record.fenced() && !acked_.reached_top_bits(record.request)) acked_ = record.prior_psn();
 }
 
 // Nothing behind an unfinished memory-management request may be reported. The first send after one
 // is always fenced on it, so any later packet that finished proves that it finished too.
-uint32_t SendTracker::reportable_end(uint32_t head) {
-  const uint32_t mm_count = posted_mm_count();
-  while (!mm_.idle(mm_count) && !mm_.oldest().prior_psn.reached(acked_)) mm_.end_oldest(true);
-  if (mm_.idle(mm_count)) return head;
-  const uint32_t index = mm_.oldest().send_index;
-  return int32_t(index - head) < 0 ? index : head;
+MANA_INLINE uint32_t SendTracker::reportable_end(uint32_t head) {
+  for (const uint32_t mm_count = posted_mm_count(); !mm_.idle(mm_count); mm_.end_oldest(true)) {
+    const MmRecord& record = mm_.oldest();
+    if (record.prior_psn().reached(acked_)) {
+      return int32_t(record.send_index - head) < 0 ? record.send_index : head;
+    }
+  }
+  return head;
 }
 
 // A signaled request that waits only for the MMQ is reported by that queue's CQE.
@@ -162,14 +167,29 @@ MANA_INLINE void SendTracker::arm_after(uint32_t signaled, uint32_t head) const 
   arm(on_the_wire ? records_[signaled].last_psn() : acked_ + 1);
 }
 
+[[gnu::noinline]] bool SendTracker::take_mixed_progress(const gdma::Cqe& cqe, Completions& out) {
+  if (gdma::cqe_header::Type::get(cqe.header) == CqeType::kPsnProgress) {
+    apply_psn_progress(cqe, *posted_);
+    arm_due_ = true;
+  } else if (!apply_fsn_progress(cqe)) {
+    return true;
+  }
+  const uint32_t head = posted_index();
+  if (!report_finished(reportable_end(head), out)) return false;
+  const uint32_t signaled = find_signaled(unsignaled_end_, head);
+  if (signaled == head) retire_unsignaled();
+  if (std::exchange(arm_due_, false)) arm_after(signaled, head);
+  return true;
+}
+
 bool SendTracker::serve(Completions& out) {
   if (mode() == Mode::kRunning || mode() == Mode::kErrorSeen) {
     const uint32_t head = posted_index();
-    uint32_t signaled;
-    if (!report_finished(reportable_end(head), signaled, out)) return false;
+    if (!report_finished(reportable_end(head), out)) return false;
+    retire_unsignaled();
     if (arm_due_ && mode() == Mode::kRunning && !doorbells_held_ && !may_flush()) {
       arm_due_ = false;
-      arm_after(find_signaled(signaled, head), head);
+      arm_after(find_signaled(unsignaled_end_, head), head);
     }
   }
   return !may_flush() || flush(out);

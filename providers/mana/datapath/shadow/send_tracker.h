@@ -11,6 +11,8 @@ namespace mana {
 
 class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
  public:
+  static constexpr Side kSide = kSend;
+
   struct Config {
     uint32_t qp_num;
     Queues queues;  // an RC QP is one that has a requester RQ
@@ -36,24 +38,40 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   // While the kernel destroys the QP, its queue ids must not be rung.
   void hold_doorbells(bool hold);
 
-  // The common case in one step: a progress CQE for a queue that takes_directly(). Unless it is
-  // done with, the CQE must be offered again, here or to apply().
-  enum class Taken { kDone, kNoRoom, kNeedsApply };
+  // The shortest way, for latency: a progress CQE that completes the only outstanding request. This
+  // and the next two are for a queue that takes_directly(). Returns false if it did nothing.
+  MANA_INLINE bool take_sole_completion(const gdma::Cqe& cqe, ibv_wc& completion) {
+    const uint32_t next_index = tail() + 1;
+    if (next_index != posted_index() || !gdma::cqe_progress::is_ack(cqe.detail)) return false;
+    const SendRecord& record = records_[next_index - 1];
+    const gdma::Psn psn(cqe.serial);
+    if (!record.is_signaled_transfer_ending_at(psn)) return false;
+    acked_ = psn;
+    complete(record, completion);
+    retire_through(record, unsignaled_end_ = next_index);
+    arm(psn + 1);
+    return true;
+  }
+
+  // Any progress CQE while the MMQ is idle. Unless it is done with, the CQE must be offered again.
+  enum class Taken { kDone, kNoRoom, kDeclined };
   MANA_INLINE Taken take_progress(const gdma::Cqe& cqe, Completions& out) {
     const SendsPosted& posted = *posted_;
     const uint32_t head = posted.index.load(std::memory_order_acquire);
-    if (!gdma::cqe_progress::is_ack(cqe.detail) ||
-        !mm_.idle(posted.mm_count.load(std::memory_order_relaxed)) ||
-        !advance_to(gdma::Psn(cqe.serial), posted)) [[unlikely]] {
-      return Taken::kNeedsApply;
+    if (!mm_.idle(posted.mm_count.load(std::memory_order_relaxed))) [[unlikely]] {
+      return Taken::kDeclined;
     }
-    uint32_t signaled;
-    if (!report_finished(head, signaled, out)) [[unlikely]] {
+    apply_psn_progress(cqe, posted);
+    if (!report_finished(head, out)) [[unlikely]] {
       return Taken::kNoRoom;
     }
-    arm(signaled == head ? acked_ + 1 : records_[signaled].last_psn());
+    retire_unsignaled();
+    arm(unsignaled_end_ == head ? acked_ + 1 : records_[unsignaled_end_].last_psn());
     return Taken::kDone;
   }
+
+  // PSN or FSN progress while the MMQ is busy. Returns what serve() would.
+  bool take_mixed_progress(const gdma::Cqe& cqe, Completions& out);
 
   // Any CQE of this side. Returns false if it was dropped.
   bool apply(const gdma::Cqe& cqe, QueueName name);
@@ -71,35 +89,45 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     return acked_.reached_top_bits(record.request);
   }
 
-  // Refuses a PSN that is old or was never posted.
-  MANA_INLINE bool advance_to(gdma::Psn psn, const SendsPosted& posted) {
-    if (!psn.within(acked_, posted.next_psn.load(std::memory_order_relaxed))) return false;
-    acked_ = psn;
-    return true;
+  // Ignores a PSN that is old or was never posted.
+  MANA_INLINE void advance_to(gdma::Psn psn, const SendsPosted& posted) {
+    if (psn.within(acked_, posted.next_psn.load(std::memory_order_relaxed))) [[likely]] {
+      acked_ = psn;
+    }
+  }
+
+  MANA_INLINE void apply_psn_progress(const gdma::Cqe& cqe, const SendsPosted& posted) {
+    if (gdma::cqe_progress::is_ack(cqe.detail)) [[likely]] {
+      advance_to(gdma::Psn(cqe.serial), posted);
+    }
   }
 
   // Skips at least one unsignaled record, and stops at the latest where the records wrap.
   MANA_INLINE uint32_t skip_unsignaled(uint32_t index, uint32_t end) const {
-    const uint32_t count = std::min(end - index, records_.adjacent_from(index));
-    const SendRecord* record = &records_[index];
-    uint32_t left = count;
-    while (--left != 0 && !(++record)->signaled()) continue;
-    return index + count - left;
+    const SendRecord* const first = &records_[index];
+    const SendRecord* const stop = first + std::min(end - index, records_.adjacent_from(index));
+    const SendRecord* record = first;
+    while (++record != stop && !record->signaled()) continue;
+    return index + uint32_t(record - first);
   }
 
-  uint32_t find_signaled(uint32_t index, uint32_t end) const {
+  MANA_INLINE uint32_t find_signaled(uint32_t index, uint32_t end) const {
     while (index != end && !records_[index].signaled()) index = skip_unsignaled(index, end);
     return index;
   }
 
-  // Retires the acknowledged records before `end`, and finds the oldest signaled one that is left.
-  // A signaled record takes the unsignaled run before it along. Returns false if `out` was too
-  // small; unsignaled records need no room in it.
-  MANA_INLINE bool report_finished(uint32_t end, uint32_t& signaled, Completions& out) {
+  MANA_INLINE void complete(const SendRecord& record, ibv_wc& wc) const {
+    fill_success(wc, record.wr_id, opcode_of(record), record.length, qp_num());
+  }
+
+  // Reports the signaled records before `end` that are acknowledged, and retires each with the
+  // unsignaled run before it. Leaves unsignaled_end_ at the next signaled record, or at `end`.
+  // Returns false if `out` was too small.
+  MANA_INLINE bool report_finished(uint32_t end, Completions& out) {
     uint32_t index = unsignaled_end_;
     while (index != end) {
       const SendRecord& record = records_[index];
-      if (!record.signaled()) [[unlikely]] {
+      if (!record.signaled()) {
         index = skip_unsignaled(index, end);
         continue;
       }
@@ -108,21 +136,19 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
         unsignaled_end_ = index;
         return false;
       }
-      out.take() = {.wr_id = record.wr_id,
-                    .opcode = opcode_of(record),
-                    .byte_len = record.length,
-                    .qp_num = qp_num()};
+      complete(record, out.take());
       retire_through(record, ++index);
     }
-    signaled = unsignaled_end_ = index;
-    if (tail() != index) [[unlikely]] {
-      retire_unsignaled();
-    }
+    unsignaled_end_ = index;
     return true;
   }
 
+  // Retires the acknowledged records that no signaled one has taken along.
   MANA_INLINE void retire_unsignaled() {
     uint32_t index = tail();
+    if (index == unsignaled_end_) [[likely]] {
+      return;
+    }
     while (index != unsignaled_end_ && acknowledged(records_[index])) ++index;
     if (index != tail()) retire_through(records_[index - 1], index);
   }
@@ -136,7 +162,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   // Asks for the next report. Posting never arms, so with no signaled request waiting for the wire
   // the next packet is armed.
   MANA_INLINE void arm(gdma::Psn psn) const {
-    doorbell_.ring(gdma::doorbell::kPsnArm, gdma::doorbell::psn_arm(arm_id_, psn));
+    doorbell_.ring(gdma::doorbell::kPsnArm, arm_at_zero_ | gdma::doorbell::armed_psn(psn));
   }
 
   static MANA_INLINE ibv_wc_opcode opcode_of(const SendRecord& record) {
@@ -146,6 +172,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
 
   void apply_sent(uint32_t wqe_start_units);
   void apply_error(const gdma::Cqe& cqe, QueueName name);
+  bool apply_fsn_progress(const gdma::Cqe& cqe);
   void finish_mm_requests(uint32_t count);
   void credit_fence(const MmRecord& record);
   uint32_t reportable_end(uint32_t head);
@@ -155,7 +182,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
 
   gdma::Psn acked_;
   uint32_t unsignaled_end_ = kFirstRecordIndex;  // no record from the tail up to here is signaled
-  uint32_t arm_id_;
+  uint64_t arm_at_zero_;                         // the doorbell for PSN 0
   const SendsPosted* posted_;
   uint32_t* left_units_;  // in the rollback area, or else unused_left_units_
   DoorbellPage doorbell_;

@@ -7,7 +7,9 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "gdma/cqe.h"
@@ -21,7 +23,7 @@ namespace mana {
 // The part of the caller's array that is still free.
 struct Completions {
   ibv_wc* next;
-  int room;
+  ptrdiff_t room;
 
   bool full() const { return room == 0; }
   MANA_INLINE ibv_wc& take() {
@@ -29,6 +31,16 @@ struct Completions {
     return *next++;
   }
 };
+
+// Field by field: the compiler would build a whole ibv_wc on the stack, and stall in copying it.
+MANA_INLINE void fill_success(ibv_wc& wc, uint64_t wr_id, ibv_wc_opcode opcode, uint32_t length,
+                              uint32_t qp_num) {
+  std::memset(&wc.status, 0, sizeof wc - offsetof(ibv_wc, status));
+  wc.wr_id = wr_id;
+  wc.opcode = opcode;
+  wc.byte_len = length;
+  wc.qp_num = qp_num;
+}
 
 // A work queue as a CQE's trailer names it.
 struct QueueName {
@@ -81,6 +93,8 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   bool takes_directly(QueueName name) const {
     return name.bits == direct_name_.load(std::memory_order_acquire);
   }
+
+  bool takes_directly() const { return !takes_directly(QueueName::none()); }
 
   // These need no lock.
   uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }

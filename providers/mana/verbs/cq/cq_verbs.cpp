@@ -7,11 +7,17 @@ namespace mana {
 namespace {
 
 // A batch takes one completion at a time, so ending it early loses none. One that fails to start
-// is not ended.
-template <bool kStarts>
-MANA_INLINE int show_current(Cq& cq, bool found, int error) {
-  if (!found) {
-    if (kStarts) cq.queue().lock().unlock();
+// is not ended, and must give up the lock itself.
+[[gnu::noinline]] int take_any(Cq& cq, bool starts) {
+  Completions out{&cq.current(), 1};
+  int error = 0;
+  if (!cq.queue().take_common(out)) [[unlikely]] {
+    Completions rest{&cq.current(), 1};
+    error = cq.queue().take_rest(rest);
+    out.room = rest.room;
+  }
+  if (!out.full()) {
+    if (starts) cq.queue().lock().unlock();
     return error ? error : ENOENT;
   }
   cq.wr_id = cq.current().wr_id;
@@ -19,34 +25,31 @@ MANA_INLINE int show_current(Cq& cq, bool found, int error) {
   return 0;
 }
 
-template <bool kStarts>
-[[gnu::noinline]] int take_uncommon(Cq& cq) {
-  Completions out{&cq.current(), 1};
-  const int error = cq.queue().take_rest(out);
-  return show_current<kStarts>(cq, out.full(), error);
-}
-
-template <bool kStarts>
-[[gnu::noinline]] int take_next(Cq& cq) {
-  if (kStarts) cq.queue().lock().lock();
-  Completions out{&cq.current(), 1};
-  if (!cq.queue().take_common(out)) [[unlikely]] {
-    return take_uncommon<kStarts>(cq);
+MANA_INLINE int take_next(Cq& cq, bool starts) {
+  if (!cq.queue().take_sole_completion(cq.current())) {
+    return cq.queue().idle() && !starts ? ENOENT : take_any(cq, starts);
   }
-  return show_current<kStarts>(cq, out.full(), 0);
+  cq.wr_id = cq.current().wr_id;
+  cq.status = IBV_WC_SUCCESS;
+  return 0;
 }
 
+// With no lock to take or to give up, starting a batch is the same as going on with it.
+template <bool kShared>
 int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask) [[unlikely]] {
     return EINVAL;
   }
   Cq& cq = Cq::of(verbs);
-  return cq.queue().idle() ? ENOENT : take_next<true>(cq);
+  if constexpr (kShared) {
+    if (cq.queue().idle()) return ENOENT;
+    cq.queue().lock().lock();
+  }
+  return take_next(cq, kShared);
 }
 
 int next_poll(ibv_cq_ex* verbs) {
-  Cq& cq = Cq::of(verbs);
-  return cq.queue().idle() ? ENOENT : take_next<false>(cq);
+  return take_next(Cq::of(verbs), false);
 }
 
 void end_poll(ibv_cq_ex* cq) {
@@ -58,8 +61,8 @@ Result read_field(ibv_cq_ex* cq) {
   return Cq::of(cq).current().*Field;
 }
 
-void offer_batches(ibv_cq_ex& cq) {
-  cq.start_poll = start_poll;
+void offer_batches(ibv_cq_ex& cq, bool shared) {
+  cq.start_poll = shared ? start_poll<true> : start_poll<false>;
   cq.next_poll = next_poll;
   cq.end_poll = end_poll;
   cq.read_opcode = read_field<&ibv_wc::opcode>;
@@ -99,8 +102,8 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
     if (has_domain && (!domain || !Pd::of(domain).is_parent_domain())) {
       return refuse(context, EINVAL, "parent_domain is not a parent domain");
     }
-    offer_batches(cq);
     const bool single_threaded = flags || (domain && Pd::of(domain).single_threaded());
+    offer_batches(cq, !single_threaded);
     return cq.open(*attr, !single_threaded);
   };
   return create<Cq>(context, open, context, domain);

@@ -35,6 +35,13 @@ class Fmr : public FastRegion, public Link<Fmr> {
   };
   class TableWriter;
 
+  int map_range(const manadv_fmr_range& range, uint64_t start, unsigned access,
+                uint32_t generation);
+  int map_list(std::span<const manadv_fmr_range> ranges, uint64_t start, unsigned access,
+               uint32_t generation);
+  bool describe(uint64_t start, uint32_t bytes, uint32_t pages, unsigned access,
+                uint32_t generation);
+
   Use<Pd> pd_;
   kernel::CreatedFmr created_{};
   kernel::Pages table_page_;

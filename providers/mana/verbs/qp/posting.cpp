@@ -16,22 +16,23 @@ struct Sends {
     return batch(qp).build<F>(*qp, opcode);
   }
 
-  // Ends a draft that was given no setter before it lets kBuild start the next.
   template <auto kBuild, class... Operands>
   static void builder(ibv_qp_ex* qp, Operands... operands) {
-    batch(qp).drafting() ? build_after_draft<kBuild>(qp, operands...) : kBuild(qp, operands...);
+    batch(qp).clear() ? kBuild(qp, operands...) : make_way_and_build<kBuild>(qp, operands...);
   }
   template <auto kBuild, class... Operands>
-  [[gnu::noinline, gnu::cold]] static void build_after_draft(ibv_qp_ex* qp, Operands... operands) {
-    batch(qp).finish_draft<F>(queue(qp));
-    kBuild(qp, operands...);
+  [[gnu::noinline]] static void make_way_and_build(ibv_qp_ex* qp, Operands... operands) {
+    if (batch(qp).make_way<F>(queue(qp))) kBuild(qp, operands...);
   }
 
   static int post(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
     return RdmaQp::of(qp).send_queue().post<F>(wr, bad_wr);
   }
 
-  static void start(ibv_qp_ex* qp) { queue(qp).begin<F>(); }
+  template <bool kShared>
+  static void start(ibv_qp_ex* qp) {
+    queue(qp).begin<F, kShared>();
+  }
   static int complete(ibv_qp_ex* qp) { return batch(qp).complete<F>(queue(qp)); }
   static void abort(ibv_qp_ex* qp) { batch(qp).abort(queue(qp)); }
 
@@ -55,12 +56,12 @@ struct Sends {
   }
   static void local_inv(ibv_qp_ex* qp, uint32_t rkey) {
     build(qp, IBV_WR_LOCAL_INV).invalidate_rkey = rkey;
-    batch(qp).finish_draft<F>(queue(qp));
+    batch(qp).make_way<F>(queue(qp));
   }
   static void reg_fmr(ibv_qp_ex* qp, manadv_fmr* fmr) {
-    if (batch(qp).drafting()) batch(qp).finish_draft<F>(queue(qp));
+    if (!batch(qp).make_way<F>(queue(qp))) return;
     manadv_set_reg_fmr_wr(&build(qp, MANADV_WR_REG_FMR), fmr);
-    batch(qp).finish_draft<F>(queue(qp));
+    batch(qp).make_way<F>(queue(qp));
   }
   template <class... Operands>
   static void not_offered(ibv_qp_ex* qp, Operands...) {
@@ -88,7 +89,7 @@ struct Sends {
   // A template, since older releases lack the last slots.
   template <class QpEx>
   static void offer_builders(QpEx& qp) {
-    qp.wr_start = start;
+    qp.wr_start = qp.send_queue().shared() ? start<true> : start<false>;
     qp.wr_complete = complete;
     qp.wr_abort = abort;
     qp.wr_send = builder<send>;

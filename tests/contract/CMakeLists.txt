@@ -10,6 +10,10 @@ mana_test_program(contract_test LIBRARIES test_fixture SOURCES
   extended/poll_batch_test.cpp extended/resize_test.cpp
   device/memory_test.cpp device/ports_test.cpp device/uc_test.cpp device/ud_test.cpp)
 
+if(NOT MANA_SIM)
+  return()
+endif()
+
 # What only mana-sim can offer: the proposed kernel interface, injected events, known profiles.
 mana_test_program(contract_sim_test LIBRARIES test_fixture mana SOURCES
   fmr/drain_test.cpp fmr/fixture.cpp fmr/misuse_test.cpp fmr/ping_test.cpp fmr/registration_test.cpp

@@ -8,8 +8,13 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Dev, Debug, Release or RelWithDebInfo" FORCE)
 endif()
 # Dev compiles quickly and still runs the suite at a useful speed.
-set(CMAKE_C_FLAGS_DEV "-O1 -g1")
-set(CMAKE_CXX_FLAGS_DEV "-O1 -g1")
+if(MANA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Optimising inline checks would take GCC three times as long.
+  set(CMAKE_C_FLAGS_DEV "-Og -g1 --param=asan-instrumentation-with-call-threshold=0")
+else()
+  set(CMAKE_C_FLAGS_DEV "-O1 -g1")
+endif()
+set(CMAKE_CXX_FLAGS_DEV ${CMAKE_C_FLAGS_DEV})
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 20)

@@ -63,6 +63,8 @@ void Abilities::correct(ibv_device_attr& attr) const {
   // The kernel reports these for its own users' sake.
   if (fmr_error) attr.device_cap_flags &= ~IBV_DEVICE_MEM_MGT_EXTENSIONS;
   if (!ud) attr.max_ah = 0;
+  // It leaves this 0, which would make all adapters look like one.
+  if (attr.sys_image_guid == 0) attr.sys_image_guid = attr.node_guid;
   if (!rdma) return;
   // It holds only Ethernet CQs to the limit that it reports, and SPDK and libfabric need more.
   attr.max_cqe = kMaxCqEntries;

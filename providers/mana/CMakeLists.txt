@@ -25,6 +25,7 @@ add_library(mana_objects OBJECT
   verbs/cq/cq_verbs.cpp
   verbs/manadv.cpp
   verbs/memory/device_memory.cpp
+  verbs/memory/domain_pages.cpp
   verbs/memory/fmr.cpp
   verbs/memory/fmr_map.cpp
   verbs/memory/mr.cpp

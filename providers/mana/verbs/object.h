@@ -59,6 +59,7 @@ class Use {
   }
 
   explicit operator bool() const { return object_; }
+  T* get() const { return object_; }
   T& operator*() const { return *object_; }
   T* operator->() const { return object_; }
 

@@ -1,8 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <cstring>
+#include <map>
+
 #include "tests/support/fixture/pair.h"
 
 namespace mana::test {
 namespace {
+
+// An allocator for a parent domain, which hands out dirty memory.
+struct Lender {
+  enum class Answer { kMemory, kDefault, kNothing, kMisaligned };
+  struct Loan {
+    void* block;
+    uint64_t resource_type;
+  };
+
+  static void* alloc(ibv_pd* /*domain*/, void* self, size_t size_bytes, size_t alignment,
+                     uint64_t resource_type) {
+    Lender& lender = *static_cast<Lender*>(self);
+    if (lender.answer == Answer::kDefault) return IBV_ALLOCATOR_USE_DEFAULT;
+    if (lender.answer == Answer::kNothing) return nullptr;
+    auto* block = static_cast<char*>(std::aligned_alloc(alignment, size_bytes + alignment));
+    std::memset(block, 0x21, size_bytes + alignment);
+    char* start = lender.answer == Answer::kMisaligned ? block + 64 : block;
+    lender.loans[start] = {block, resource_type};
+    return start;
+  }
+
+  static void free(ibv_pd* /*domain*/, void* self, void* start, uint64_t resource_type) {
+    const auto loan = static_cast<Lender*>(self)->loans.extract(start);
+    ASSERT_TRUE(loan);
+    EXPECT_EQ(resource_type, loan.mapped().resource_type);
+    std::free(loan.mapped().block);
+  }
+
+  Pd make_domain(ibv_pd* pd) {
+    ibv_parent_domain_init_attr attr{.pd = pd,
+                                     .comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+                                                  IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
+                                     .alloc = alloc,
+                                     .free = free,
+                                     .pd_context = this};
+    return Pd(checked(ibv_alloc_parent_domain(pd->context, &attr), "ibv_alloc_parent_domain"));
+  }
+
+  Answer answer = Answer::kMemory;
+  std::map<void*, Loan> loans;
+};
 
 class Domains : public Pair {
  protected:
@@ -61,8 +105,48 @@ TEST_F(Domains, BadAttributesAreRefused) {
   };
   EXPECT_EQ(refusal_of({}), EINVAL);
   EXPECT_EQ(refusal_of({.pd = a.pd.get(), .comp_mask = 1U << 30}), EOPNOTSUPP);
+  EXPECT_EQ(refusal_of({.pd = a.pd.get(),
+                        .comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS,
+                        .alloc = Lender::alloc}),
+            EINVAL);
   ibv_td_init_attr attr{.comp_mask = 1U << 30};
   EXPECT_EQ(refusal<ibv_dealloc_td>(ibv_alloc_td(device.context(), &attr)), EOPNOTSUPP);
+}
+
+TEST_F(Domains, RingsComeFromTheDomainsAllocatorAndGoBack) {
+  constexpr uint64_t kDriver = uint64_t{20} << 32;
+  Lender lender;
+  const Pd parent = lender.make_domain(a.pd.get());
+  {
+    const Cq cq = cq_in(parent.get());
+    ASSERT_EQ(lender.loans.size(), 1);
+    EXPECT_EQ(lender.loans.begin()->second.resource_type, kDriver | 2);
+    expect_the_usual_behaviour(parent.get(), cq);
+  }
+  const Cq cq(device, 32);
+  {
+    const Qp qp(device, parent.get(), cq, cq);
+    ASSERT_EQ(lender.loans.size(), 1);
+    EXPECT_EQ(lender.loans.begin()->second.resource_type, kDriver | 1);
+  }
+  EXPECT_TRUE(lender.loans.empty());
+}
+
+TEST_F(Domains, AnAllocatorMayDeclineOrFail) {
+  Lender lender{.answer = Lender::Answer::kDefault};
+  const Pd parent = lender.make_domain(a.pd.get());
+  expect_the_usual_behaviour(parent.get(), cq_in(parent.get()));
+
+  const Cq cq(device, 32);
+  const auto refusal_of_a_qp = [&](Lender::Answer answer) {
+    lender.answer = answer;
+    ibv_qp_init_attr attr{
+        .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+    return refusal<ibv_destroy_qp>(ibv_create_qp(parent.get(), &attr));
+  };
+  EXPECT_EQ(refusal_of_a_qp(Lender::Answer::kNothing), ENOMEM);
+  EXPECT_EQ(refusal_of_a_qp(Lender::Answer::kMisaligned), EINVAL);
+  EXPECT_TRUE(lender.loans.empty());
 }
 
 TEST_F(Domains, V89_AThreadDomainChangesNothing) {

@@ -51,7 +51,8 @@ int Cq::open(const ibv_cq_init_attr_ex& attr, bool shared) {
   const uint32_t ethernet_entries = std::min(attr.cqe, device.abilities().max_depth);
   if (const int error =
           first_.memory.allocate(ethernet_ ? gdma::ring_bytes(ethernet_entries * gdma::kCqeBytes)
-                                           : rnic_ring_bytes(attr.cqe))) {
+                                           : rnic_ring_bytes(attr.cqe),
+                                 parent_domain_.get())) {
     return checked(context, error, "allocate the CQ's ring");
   }
   // An application that brings its own memory has chosen the ring's size itself.
@@ -96,7 +97,8 @@ int Cq::add_ring() {
   auto ring = make_owned<FurtherRing>();
   if (!ring) return refuse(context, ENOMEM, "no memory for a further ring of the CQ");
   if (const int error = ring->memory.allocate(
-          std::max<uint64_t>(2 * largest.memory.bytes().size(), rnic_ring_bytes(cqe)))) {
+          std::max<uint64_t>(2 * largest.memory.bytes().size(), rnic_ring_bytes(cqe)),
+          parent_domain_.get())) {
     return checked(context, error, "allocate a further ring of the CQ");
   }
   const std::span<gdma::Cqe> entries = ring->entries();

@@ -10,7 +10,9 @@ Pd::Pd(const ibv_parent_domain_init_attr& attr)
       wrapped_(&of(attr.pd).kernel_pd()),
       thread_domain_(static_cast<ThreadDomain*>(attr.td)),
       user_data_(attr.comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT ? attr.pd_context
-                                                                         : nullptr) {}
+                                                                         : nullptr) {
+  if (attr.comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) allocator_ = {attr.alloc, attr.free};
+}
 
 int Pd::open(ibv_context* owner, uint32_t flags) {
   if (flags & uapi::proposed::kFmrPd) {
@@ -61,8 +63,13 @@ ibv_pd* alloc_pd(ibv_context* context) {
 }
 
 ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) {
-  if (attr->comp_mask & ~IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT) {
-    errno = refuse(context, EOPNOTSUPP, "a parent domain takes no option but pd_context");
+  if (attr->comp_mask &
+      ~(IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT | IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS)) {
+    errno = refuse(context, EOPNOTSUPP, "a parent domain takes only pd_context and allocators");
+    return nullptr;
+  }
+  if (attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS && (!attr->alloc || !attr->free)) {
+    errno = refuse(context, EINVAL, "a parent domain's allocator needs both alloc and free");
     return nullptr;
   }
   if (!attr->pd || attr->pd->context != context || (attr->td && attr->td->context != context)) {

@@ -15,6 +15,12 @@ struct ThreadDomain : ibv_td, Shared {};
 // Either the kernel's PD, or a parent domain with the handle of the PD that it wraps.
 class Pd : public ibv_pd, public Shared {
  public:
+  // Both or neither.
+  struct Allocator {
+    decltype(ibv_parent_domain_init_attr::alloc) alloc;
+    decltype(ibv_parent_domain_init_attr::free) free;
+  };
+
   static Pd& of(ibv_pd* pd) { return static_cast<Pd&>(*pd); }
 
   Pd() : ibv_pd{}, wrapped_(nullptr), thread_domain_(nullptr) {}
@@ -28,6 +34,7 @@ class Pd : public ibv_pd, public Shared {
   bool is_parent_domain() const { return bool(wrapped_); }
   bool single_threaded() const { return bool(thread_domain_); }
   void* user_data() const { return user_data_; }
+  const Allocator& allocator() const { return allocator_; }
 
   // The rest is for the kernel_pd() only.
   uint32_t number() const { return number_; }
@@ -44,6 +51,7 @@ class Pd : public ibv_pd, public Shared {
   Use<Pd> wrapped_;
   Use<ThreadDomain> thread_domain_;
   void* user_data_ = nullptr;
+  Allocator allocator_{};
   uint32_t number_ = 0;
   const FmrKeys* fmr_keys_ = nullptr;
   List<Registration> leftovers_;  // see PrivateMr

@@ -3,7 +3,7 @@
 
 #include <infiniband/manadv.h>
 
-#include "providers/mana/kernel/pages.h"
+#include "providers/mana/verbs/memory/domain_pages.h"
 
 namespace mana {
 
@@ -18,10 +18,13 @@ class QueueMemory {
   bool external() const { return allocators_.alloc && allocators_.free; }
   std::span<std::byte> bytes() const { return bytes_; }
 
-  // Once only. Gives 0 or an errno.
-  int allocate(size_t size_bytes) {
+  // Once only. Gives 0 or an errno. Only a CQ can do without the allocators, and then uses those
+  // of its parent domain, if any.
+  int allocate(size_t size_bytes, Pd* domain = nullptr) {
     if (!external()) {
-      if (const int error = pages_.allocate(size_bytes)) return error;
+      if (const int error = pages_.allocate(domain, DomainPages::Resource::kCq, size_bytes)) {
+        return error;
+      }
     }
     void* start =
         external() ? allocators_.alloc(size_bytes, allocators_.data) : pages_.bytes().data();
@@ -32,7 +35,7 @@ class QueueMemory {
 
  private:
   manadv_ctx_allocators allocators_;
-  kernel::Pages pages_;
+  DomainPages pages_;
   std::span<std::byte> bytes_;
 };
 

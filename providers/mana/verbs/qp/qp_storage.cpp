@@ -40,7 +40,7 @@ int QpStorage::allocate(Pd& pd, const QpPlan& plan) {
       (plan.format == Format::kExtendedRc && !mm_records_.allocate(plan.cap.max_send_wr))) {
     return refuse(pd.context, ENOMEM, "no memory for the QP's shadow queues");
   }
-  if (const int error = pages_.allocate(size_bytes)) {
+  if (const int error = pages_.allocate(&pd, DomainPages::Resource::kQp, size_bytes)) {
     return checked(pd.context, error, "allocate the QP's rings");
   }
   if (gdma::RollbackArea* area = rollback()) *area = {gdma::RollbackArea::kSignature, sizeof *area};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "providers/mana/datapath/queue_pair.h"
+#include "providers/mana/verbs/memory/domain_pages.h"
 #include "providers/mana/verbs/qp/qp_plan.h"
 
 namespace mana {
@@ -65,7 +66,7 @@ class QpStorage {
   RecordArray<RecvRecord> recv_records_;
   RecordArray<MmRecord> mm_records_;
   std::array<Extent, kParts> extents_{};
-  kernel::Pages pages_;
+  DomainPages pages_;
   PrivateMr slots_mr_;
 };
 

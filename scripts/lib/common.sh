@@ -71,6 +71,22 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
+# Puts rdma-core's own test suite where tests/apps/pyverbs looks for it, or says why not.
+unpack_pyverbs() {
+  local target=${XDG_CACHE_HOME:-$HOME/.cache}/libmana/pyverbs scratch archive
+  [[ ! -d $target ]] && command -v apt-get >/dev/null || return 0
+  step "Unpacking ${PYVERBS_PACKAGES[*]} in $target"
+  mkdir -p "${target%/*}"
+  scratch=$(mktemp -d "$target.XXXXXX")
+  if (cd "$scratch" && quietly apt-get download "${PYVERBS_PACKAGES[@]}"); then
+    for archive in "$scratch"/*.deb; do dpkg-deb --extract "$archive" "$scratch/root"; done
+    mv -T "$scratch/root" "$target"
+  else
+    say "Could not download them. Does 'apt-get update' help?"
+  fi
+  rm -rf "$scratch"
+}
+
 has_reference_provider() { [[ -e $1/lib/libibverbs/libmana-rdmav$REFERENCE_RELEASE.so ]]; }
 
 # Sets REFERENCE to the prefix of an rdma-core with Microsoft's provider. Where there is none to be

@@ -10,7 +10,10 @@ readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librdmacm-dev)
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
   "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf
+  libpython3.11 python3
 )
+# Unpacked rather than installed, since rdma-core would bring udev and start services.
+readonly PYVERBS_PACKAGES=(python3-pyverbs rdma-core)
 readonly BENCH_PACKAGES=(valgrind)
 readonly FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)

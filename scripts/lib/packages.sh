@@ -9,7 +9,7 @@ readonly BUILD_PACKAGES=(
 readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librdmacm-dev)
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
-  "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf
+  "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf gdb tshark
   libpython3.11 python3
 )
 # Unpacked rather than installed, since rdma-core would bring udev and start services.

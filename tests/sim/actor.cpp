@@ -29,6 +29,11 @@ std::string write_with_bad_key(Loopback& loop) {
   return ibv_wc_status_str(loop.cq.wait().status);
 }
 
+std::string read_back(Loopback& loop) {
+  loop.requester.post(wr::read(0, {loop.source.sge()}, loop.target.remote()));
+  return ibv_wc_status_str(loop.cq.wait().status);
+}
+
 template <class Word>
 std::string ring_nonsense(Loopback& loop) {
   void* page = mmap(nullptr, kPageBytes, PROT_WRITE, MAP_SHARED, loop.device.context()->cmd_fd, 0);
@@ -81,6 +86,7 @@ using Act = std::function<std::string(Loopback&)>;
 std::map<std::string, Act> known_acts() {
   return {
       {"write", [](Loopback& loop) { return loop.write() ? "ok" : "failed"; }},
+      {"read", read_back},
       {"bad-key", write_with_bad_key},
       {"bad-doorbell", ring_nonsense<uint64_t>},
       {"short-doorbell", ring_nonsense<uint32_t>},

@@ -6,7 +6,7 @@ readonly BUILD_PACKAGES=(
   cmake g++ ninja-build pkg-config libibverbs-dev
   libcli11-dev libfmt-dev libmnl-dev libpcap-dev libzydis-dev nlohmann-json3-dev zlib1g-dev
 )
-readonly TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librdmacm-dev)
+readonly TEST_LIBRARY_PACKAGES=(libgtest-dev librdmacm-dev)
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
   "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf gdb tshark

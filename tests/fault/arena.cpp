@@ -39,13 +39,15 @@ bool visit_range(const Area& area, size_t offset, size_t size, Visit visit) {
 
 }  // namespace
 
-Payload draw_payload(Random& random, size_t size) {
+Payload Arena::draw_payload(Random& random, size_t size) {
   static const std::vector<uint8_t> pool = [] {
     std::vector<uint8_t> bytes(kPoolBytes);
     fill(bytes, 1);
     return bytes;
   }();
-  return std::span(pool).subspan(random.below(kPoolBytes - size), size);
+  payload_start_ += random.between(1, 64);
+  expect(payload_start_ + size <= kPoolBytes, "the test's pool of payloads is used up");
+  return std::span(pool).subspan(payload_start_, size);
 }
 
 size_t Area::size() const {

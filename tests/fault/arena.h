@@ -16,9 +16,6 @@ namespace mana::test::fault {
 
 using Payload = std::span<const uint8_t>;
 
-// Bytes that no other payload is likely to equal, and that are never blank.
-Payload draw_payload(Random& random, size_t size);
-
 // One buffer, in pieces.
 struct Area {
   std::vector<std::span<uint8_t>> pieces;
@@ -38,6 +35,9 @@ class Arena final : public sim::LocalMemory {
   std::span<uint8_t> whole() const { return whole_; }
   // Blank, and apart from all others.
   std::span<uint8_t> take(size_t size, size_t alignment = 1);
+  // Bytes that are never blank. Each starts at its own place in a random pool, so that none is the
+  // beginning of another.
+  Payload draw_payload(Random& random, size_t size);
 
   void lend(const Area& area, Use use) { count_loan(area, use, 1); }
   void recall(const Area& area, Use use) { count_loan(area, use, -1); }
@@ -58,6 +58,7 @@ class Arena final : public sim::LocalMemory {
 
   std::span<uint8_t> whole_;
   size_t used_ = 0;
+  size_t payload_start_ = 0;
   std::map<uint64_t, Loan> loans_;  // by offset
   std::string trespass_;
 };

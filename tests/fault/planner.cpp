@@ -162,7 +162,7 @@ void Planner::plan_transfer() {
                                                IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ};
   const uint32_t offered = type() == IBV_QPT_UD ? 2 : type() == IBV_QPT_UC ? 4 : 5;
   const ibv_wr_opcode opcode = kOpcodes[random_.below(offered)];
-  Request& request = add_transfer(opcode, draw_payload(random_, draw_length()));
+  Request& request = add_transfer(opcode, draw_payload(draw_length()));
   const uint32_t inline_bytes = setting_.shape.qp.inline_bytes;
   if (draws_flaw()) {
     spoil(request);
@@ -173,7 +173,7 @@ void Planner::plan_transfer() {
 
 // Only the fence makes the second request carry what the READ fetches.
 void Planner::plan_relay() {
-  const Request& read = add_transfer(IBV_WR_RDMA_READ, draw_payload(random_, draw_length()));
+  const Request& read = add_transfer(IBV_WR_RDMA_READ, draw_payload(draw_length()));
   if (setting_.shape.registers && random_.one_in(2)) {
     if (auto between = add_registration()) add_invalidation(*between->region, between->sge.lkey, 0);
   }
@@ -190,7 +190,7 @@ void Planner::plan_local_use() {
   const bool used = !random_.one_in(5);
   if (used) {
     const ibv_wr_opcode opcode = pick(random_, {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ});
-    Request& request = add_transfer(opcode, draw_payload(random_, mapping->sge.length));
+    Request& request = add_transfer(opcode, draw_payload(mapping->sge.length));
     set_local(request, mapping->area, {mapping->sge});
   }
   add_invalidation(*mapping->region, mapping->sge.lkey, used ? IBV_SEND_FENCE : 0);
@@ -203,7 +203,7 @@ void Planner::plan_remote_use() {
   add(IBV_WR_SEND).on_delivery = [this, mapping = *mapping] {
     if (regions_.empty()) return;
     const ibv_wr_opcode opcode = pick(random_, {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ});
-    Request& access = peer_->add_transfer(opcode, draw_payload(random_, mapping.sge.length));
+    Request& access = peer_->add_transfer(opcode, draw_payload(mapping.sge.length));
     set_remote(access, mapping.area, {mapping.sge.addr, mapping.sge.lkey});
     Request& reply = peer_->add(IBV_WR_SEND_WITH_INV, access.reads() ? IBV_SEND_FENCE : 0);
     reply.send.wr.invalidate_rkey = mapping.sge.lkey;

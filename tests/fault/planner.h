@@ -77,6 +77,7 @@ class Planner {
   void add_invalidation(Region& region, uint32_t key, unsigned flags);
 
   uint32_t draw_length();
+  Payload draw_payload(size_t size) { return setting_.arena.draw_payload(random_, size); }
   Area draw_area(uint32_t size, uint32_t max_pieces);
   Sges sges_of(const Area& area) const;
   void spoil_key(ibv_sge& sge, const Domain& domain, bool needs_rights);

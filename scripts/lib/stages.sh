@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# shellcheck shell=bash
+# What the scripts of `scripts/test --full` share.
+
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/libmana
+
+skip_stage() {
+  [[ ${CI:-} != true ]] || die "$*"
+  say "Skipped: $*"
+}
+
+# from_conda_forge FOLDER PACKAGE PROGRAM sees that the cache has FOLDER/bin/PROGRAM. It fails
+# without a word if that takes micromamba and there is none.
+from_conda_forge() {
+  [[ ! -x $CACHE/$1/bin/$3 ]] || return 0
+  command -v micromamba >/dev/null || return
+  quietly micromamba create --yes --prefix "$CACHE/$1" --override-channels --channel conda-forge \
+    "$2" || die "micromamba could not install $2"
+}
+
+# One simulator and one mana-check serve every provider, since they use no private interface.
+build_tools() {
+  install_packages "${BUILD_PACKAGES[@]}" "${TEST_LIBRARY_PACKAGES[@]}" "${DEMO_PACKAGES[@]}"
+  find_reference
+  configure_release -DBUILD_TESTING=ON
+  build release "${PRODUCT_FOLDERS[@]}" tools/mana-check
+}
+
+# with_provider TREE RDMA_CORE_PREFIX COMMAND... runs on that libibverbs and that tree's provider.
+with_provider() {
+  local libraries=$BUILD_ROOT/$1/lib
+  env RDMAV_DRIVERS="$libraries/libmana" LD_LIBRARY_PATH="$libraries:$2/lib" "${@:3}"
+}
+
+# run_traffic TREE RDMA_CORE_PREFIX
+run_traffic() {
+  local sim=$BUILD_ROOT/release/bin/mana-sim profile output
+  for profile in legacy proposed; do
+    output=$(with_provider "$1" "$2" "$sim" run --private --strict --provider system \
+      --profile "$profile" -- "$BUILD_ROOT/release/bin/mana-check" --timeout 60 2>&1) ||
+      die "$output"
+    [[ $output == *"provider    $BUILD_ROOT/$1/lib/"* && $output == *"libibverbs  $2/"* ]] ||
+      die "other libraries were loaded: $output"
+    say "$profile: ${output##*$'\n'}"
+  done
+}

@@ -70,7 +70,8 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   Side* find_direct(const gdma::Cqe& cqe) const {
     return static_cast<Side*>(routes_[Side::kSide].find_direct(QueueName::in(cqe.trailer)));
   }
-  void take_mixed_progress(SendTracker& sender, const gdma::Cqe& cqe, Completions& out);
+  template <auto kTake>
+  void take_or_postpone(SendTracker& sender, const gdma::Cqe& cqe, Completions& out);
   void consume(CqRing& ring, const gdma::Cqe& cqe);
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
@@ -105,10 +106,11 @@ MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& completion) {
 }
 
 // The copy keeps the caller's `out` in registers.
-MANA_INLINE void CompletionQueue::take_mixed_progress(SendTracker& sender, const gdma::Cqe& cqe,
-                                                      Completions& out) {
+template <auto kTake>
+MANA_INLINE void CompletionQueue::take_or_postpone(SendTracker& sender, const gdma::Cqe& cqe,
+                                                   Completions& out) {
   Completions copy = out;
-  if (!sender.take_mixed_progress(cqe, copy)) postpone(sender);
+  if (!(sender.*kTake)(cqe, copy)) postpone(sender);
   out = copy;
 }
 
@@ -135,8 +137,9 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
         return false;
       }
       const Taken taken = sender->take_progress(cqe, out);
-      if (taken == Taken::kDeclined) take_mixed_progress(*sender, cqe, out);
-      if (taken == Taken::kNoRoom) {
+      if (taken == Taken::kDeclined) {
+        take_or_postpone<&SendTracker::take_psn_progress_beside_mmq>(*sender, cqe, out);
+      } else if (taken == Taken::kNoRoom) {
         ring_.leave_half_read(cqe);
         return true;
       }
@@ -145,7 +148,7 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
       auto* sender =
           static_cast<SendTracker*>(name.is_sq() ? routes_[Tracker::kSend].find(name) : nullptr);
       if (!sender || !sender->takes_directly()) return false;
-      take_mixed_progress(*sender, cqe, out);
+      take_or_postpone<&SendTracker::take_fsn_progress>(*sender, cqe, out);
     } else {
       RecvTracker* receiver = find_direct<RecvTracker>(cqe);
       if (receiver && type == kSend) [[likely]] {

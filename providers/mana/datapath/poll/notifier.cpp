@@ -13,8 +13,9 @@ bool Notifier::waiting() const {
 
 void Notifier::arm() {
   const Guard guard(lock_);
+  for (CqRing* ring = first_ring_.next_ring(); ring; ring = ring->next_ring()) ring->arm();
   if (!(attention_.reasons() & Attention::kSoftwareWork)) {
-    for (CqRing* ring = &first_ring_; ring; ring = ring->next_ring()) ring->arm();
+    first_ring_.arm();
     // A poller raises its backlog before it moves past the CQE, so a second look misses nothing.
     const bool owed = (attention_.reasons() & Attention::kSoftwareWork) || first_ring_.half_read();
     if (!owed || !waiting()) return;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/datapath/post/send_queue.h"
 
-#include <optional>
-
 namespace mana {
 namespace {
 
@@ -10,20 +8,6 @@ using gdma::WqeType;
 
 // A Q_Key with this bit stands for the QP's own.
 constexpr uint32_t kOwnQkey = 1u << 31;
-
-template <Format F>
-MANA_INLINE std::optional<WqeType> wqe_type_of(uint32_t opcode) {
-  using enum WqeType;
-  constexpr bool kConnected = F != Format::kUd;
-  constexpr bool kReliable = F == Format::kLegacyRc || F == Format::kExtendedRc;
-  if (opcode == IBV_WR_SEND) return kConnected ? kSend : kUdSend;
-  if (opcode == IBV_WR_SEND_WITH_IMM) return kConnected ? kSendImm : kUdSendImm;
-  if (kConnected && opcode == IBV_WR_RDMA_WRITE) return kWrite;
-  if (kConnected && opcode == IBV_WR_RDMA_WRITE_WITH_IMM) return kWriteImm;
-  if (kReliable && opcode == IBV_WR_RDMA_READ) return kRead;
-  if (kReliable && opcode == IBV_WR_SEND_WITH_INV) return kSendInv;
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -112,22 +96,37 @@ MANA_INLINE int SendQueue::push(const ibv_send_wr& wr) {
 
 template <Format F>
 [[gnu::noinline]] int SendQueue::push_any(const ibv_send_wr& wr) {
-  const uint32_t flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
-  const std::optional<WqeType> type = wqe_type_of<F>(integer_of(wr.opcode));
-  if (!type) return EINVAL;
-  const bool read = *type == WqeType::kRead;
-  if (uint32_t(wr.num_sge) > (read ? max_read_sges_ : max_sges_)) return EINVAL;
+  using enum WqeType;
+  constexpr bool kConnected = F != Format::kUd;
+  const uint32_t opcode = integer_of(wr.opcode);
+  if (opcode == IBV_WR_SEND) return push_as<F, (kConnected ? kSend : kUdSend)>(wr);
+  if (opcode == IBV_WR_SEND_WITH_IMM) return push_as<F, (kConnected ? kSendImm : kUdSendImm)>(wr);
+  if constexpr (kConnected) {
+    if (opcode == IBV_WR_RDMA_WRITE) return push_as<F, kWrite>(wr);
+    if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM) return push_as<F, kWriteImm>(wr);
+  }
+  if constexpr (kConnected && F != Format::kUc) {
+    if (opcode == IBV_WR_RDMA_READ) return push_as<F, kRead>(wr);
+    if (opcode == IBV_WR_SEND_WITH_INV) return push_as<F, kSendInv>(wr);
+  }
+  return EINVAL;
+}
+
+template <Format F, WqeType kType>
+[[gnu::noinline]] int SendQueue::push_as(const ibv_send_wr& wr) {
+  constexpr bool kRead = kType == WqeType::kRead;
+  if (uint32_t(wr.num_sge) > (kRead ? max_read_sges_ : max_sges_)) return EINVAL;
   if (F == Format::kUd && !wr.wr.ud.ah) return EINVAL;
 
   SgeList sges(wr.sg_list, wr.num_sge);
   uint64_t length = 0;
   for (const ibv_sge& sge : sges) length += sge.length;
   const bool copied = wr.send_flags & IBV_SEND_INLINE;
-  if (length > max_message_bytes_ || (copied && (read || length > slots_.inline_bytes()))) {
+  if (length > max_message_bytes_ || (copied && (kRead || length > slots_.inline_bytes()))) {
     return EINVAL;
   }
 
-  if (read && !reserve_read(gdma::wqe_bytes(gdma::kSmallOobEnd, wr.num_sge))) {
+  if (kRead && !reserve_read(gdma::wqe_bytes(gdma::kSmallOobEnd, wr.num_sge))) {
     return gate_.closed() ? EINVAL : ENOMEM;
   }
   const uint32_t packets = packets_of(uint32_t(length));
@@ -139,7 +138,9 @@ template <Format F>
     sges = SgeList(&copy, length != 0);
   }
   AtCursor place(*this);
-  write<F>(place, wr, {*type, flags, uint32_t(length), packets, sges});
+  const uint32_t flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
+  const uint32_t fence = F == Format::kExtendedRc ? flags & IBV_SEND_FENCE : 0;
+  write<F>(place, wr, {kType, flags - fence, uint32_t(length), packets, sges, fence != 0});
   return 0;
 }
 
@@ -162,7 +163,6 @@ MANA_INLINE int SendQueue::push_mm(const ibv_send_wr& wr) {
                         .next_ssn = AtCursor(*this).ssn()});
   ++cursor_.index;
   ++side_.mm_count;
-  ++side_.unrung_mm;
   --side_.ssn_offset;
   side_.after_mm = true;
   return 0;
@@ -231,8 +231,9 @@ template <Format F>
 [[gnu::noinline]] int SendQueue::publish_all_rings_and_unlock() {
   constexpr bool kExtended = F == Format::kExtendedRc;
   const uint32_t requests = unpublished();
-  const uint32_t reads = std::exchange(side_.unrung_reads, 0);
-  const uint32_t mm_requests = kExtended ? std::exchange(side_.unrung_mm, 0) : 0;
+  const uint32_t reads = unpublished_reads();
+  const uint32_t mm_requests = kExtended ? unpublished_mm() : 0;
+  side_.published_read_count = side_.read_count;
   if constexpr (kExtended) posted_.mm_count.store(side_.mm_count, std::memory_order_release);
   if (!show_to_poller()) return alert_and_unlock();
 
@@ -275,9 +276,8 @@ void SendQueue::abort() {
   }
   cursor_.psn = posted_.next_psn.load(std::memory_order_relaxed);
   cursor_.head_bytes = published_head_bytes_;
-  side_.rsn -= std::exchange(side_.unrung_reads, 0);
-  for (; side_.unrung_mm != 0; --side_.unrung_mm, ++side_.ssn_offset)
-    mmq_.withdraw(--side_.mm_count);
+  side_.read_count = side_.published_read_count;
+  for (; unpublished_mm() != 0; ++side_.ssn_offset) mmq_.withdraw(--side_.mm_count);
   side_.after_mm = published_after_mm_;
   index_limit_ = cursor_.index;
   read_limit_bytes_ = side_.read_head_bytes;

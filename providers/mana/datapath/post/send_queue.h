@@ -30,12 +30,11 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
 
   // What only READs and memory-management requests move.
   struct SideCursor {
-    uint32_t unrung_reads = 0;
-    uint32_t unrung_mm = 0;
     uint32_t ssn_offset = 1 - kFirstRecordIndex;  // from a record's index to its SSN
     uint32_t read_head_bytes = 0;
+    uint32_t read_count = 0;
     uint32_t mm_count = 0;
-    uint16_t rsn = 1;
+    uint32_t published_read_count = 0;
     bool after_mm = false;
   };
 
@@ -115,6 +114,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     uint32_t length;
     uint32_t packets;
     SgeList sges;
+    bool after_reads = false;  // the extended format's fence, which is not among the flags
   };
 
   // The two ways to find a request's place and to move past it; see send_writing.h.
@@ -131,7 +131,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   // These return 0, so that a post can end by jumping to them.
   template <Format F>
   MANA_INLINE int publish_and_unlock() {
-    if (side_.unrung_reads != 0 || (F == Format::kExtendedRc && side_.unrung_mm != 0)) {
+    if (unpublished_reads() != 0 || (F == Format::kExtendedRc && unpublished_mm() != 0)) {
       return publish_all_rings_and_unlock<F>();
     }
     if (!show_to_poller()) [[unlikely]] {
@@ -160,6 +160,10 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
                    gdma::doorbell::work_queue(ring_.id(), cursor_.head_bytes));
   }
 
+  uint32_t unpublished_reads() const { return side_.read_count - side_.published_read_count; }
+  uint32_t unpublished_mm() const {
+    return side_.mm_count - posted_.mm_count.load(std::memory_order_relaxed);
+  }
   uint32_t unpublished() const {
     return cursor_.index - posted_.index.load(std::memory_order_relaxed);
   }
@@ -172,6 +176,8 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   MANA_INLINE int push(const ibv_send_wr& wr);
   template <Format F>
   int push_any(const ibv_send_wr& wr);
+  template <Format F, gdma::WqeType kType>
+  int push_as(const ibv_send_wr& wr);
   template <gdma::WqeType kType>
   MANA_INLINE int push_mm(const ibv_send_wr& wr);
   uint32_t write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const;

@@ -133,10 +133,9 @@ MANA_INLINE bool SendQueue::try_write_plain(Place& place, const ibv_send_wr& wr,
 template <Format F, class Place>
 MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Request& request) {
   using namespace gdma;
-  // The extended format keeps the request word's fence bit for another purpose.
-  const uint32_t flags = request.send_flags & (F == Format::kExtendedRc ? ~IBV_SEND_FENCE : ~0);
   SendWqe wqe{.type = request.type,
-              .request = place.psn().top_bits() + request_flags(flags) + uint32_t(request.type),
+              .request = place.psn().top_bits() + request_flags(request.send_flags) +
+                         uint32_t(request.type),
               .length = request.length,
               .sges = request.sges};
 
@@ -153,7 +152,7 @@ MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Req
   if constexpr (F == Format::kExtendedRc) {
     std::byte* const start = place.first_unit();
     send_wqe::store_extended(start, base_header_, place.ssn(), wqe, wr);
-    place.finish_extended(start, wqe.sges.size(), request.send_flags & IBV_SEND_FENCE);
+    place.finish_extended(start, wqe.sges.size(), request.after_reads);
     bytes = fixed_bytes_;
   } else if constexpr (F == Format::kUd) {
     bytes = write_datagram(wqe, wr);
@@ -168,12 +167,16 @@ MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Req
 template <Format F>
 MANA_INLINE void SendQueue::write_read_destination(gdma::Psn first_psn, uint32_t ssn,
                                                    SendWqe& wqe) {
-  constexpr bool kExtended = F == Format::kExtendedRc;
-  const uint64_t oob = gdma::word_pair(first_psn.raw(), kExtended ? ssn : 0);
-  side_.read_head_bytes += read_ring_.store_scatter_wqe(
-      side_.read_head_bytes, gdma::wqe_header::CheckSn::kMask, oob, std::exchange(wqe.sges, {}));
-  ++side_.unrung_reads;
-  if constexpr (kExtended) wqe.rsn = side_.rsn++;
+  using namespace gdma;
+  std::byte* const destination = read_ring_.at(side_.read_head_bytes);
+  side_.read_head_bytes +=
+      read_ring_.store_scatter_wqe(side_.read_head_bytes, wqe_header::CheckSn::kMask,
+                                   first_psn.raw(), std::exchange(wqe.sges, {}));
+  ++side_.read_count;
+  if constexpr (F == Format::kExtendedRc) {
+    wqe.rsn = uint16_t(side_.read_count);
+    store(destination + read_oob::kSsn, ssn);
+  }
 }
 
 }  // namespace mana

@@ -63,8 +63,11 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   MANA_INLINE void complete(uint64_t wr_id, Arrival arrival, ibv_wc& wc) const {
     using enum gdma::CqeType;
     const gdma::CqeType type = arrival.type;
-    fill_success(wc, wr_id, type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-                 arrival.length, qp_num());
+    start_success(wc);
+    wc.wr_id = wr_id;
+    wc.opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc.byte_len = arrival.length;
+    wc.qp_num = qp_num();
     if (type == kSendImm || type == kWriteImm || type == kDatagramImm) {
       wc.imm_data = htobe32(arrival.operand);
       wc.wc_flags = IBV_WC_WITH_IMM;

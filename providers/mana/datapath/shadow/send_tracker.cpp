@@ -167,19 +167,22 @@ MANA_INLINE void SendTracker::arm_after(uint32_t signaled, uint32_t head) const 
   arm(on_the_wire ? records_[signaled].last_psn() : acked_ + 1);
 }
 
-[[gnu::noinline]] bool SendTracker::take_mixed_progress(const gdma::Cqe& cqe, Completions& out) {
-  if (gdma::cqe_header::Type::get(cqe.header) == CqeType::kPsnProgress) {
-    apply_psn_progress(cqe, *posted_);
-    arm_due_ = true;
-  } else if (!apply_fsn_progress(cqe)) {
-    return true;
-  }
+[[gnu::noinline]] bool SendTracker::take_psn_progress_beside_mmq(const gdma::Cqe& cqe,
+                                                                 Completions& out) {
+  apply_psn_progress(cqe, *posted_);
   const uint32_t head = posted_index();
-  if (!report_finished(reportable_end(head), out)) return false;
+  if (!report_finished(reportable_end(head), out)) {
+    arm_due_ = true;
+    return false;
+  }
   const uint32_t signaled = find_signaled(unsignaled_end_, head);
   if (signaled == head) retire_unsignaled();
-  if (std::exchange(arm_due_, false)) arm_after(signaled, head);
+  arm_after(signaled, head);
   return true;
+}
+
+[[gnu::noinline]] bool SendTracker::take_fsn_progress(const gdma::Cqe& cqe, Completions& out) {
+  return !apply_fsn_progress(cqe) || report_finished(reportable_end(posted_index()), out);
 }
 
 bool SendTracker::serve(Completions& out) {

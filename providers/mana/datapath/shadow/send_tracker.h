@@ -39,7 +39,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   void hold_doorbells(bool hold);
 
   // The shortest way, for latency: a progress CQE that completes the only outstanding request. This
-  // and the next two are for a queue that takes_directly(). Returns false if it did nothing.
+  // and the next three are for a queue that takes_directly(). Returns false if it did nothing.
   MANA_INLINE bool take_sole_completion(const gdma::Cqe& cqe, ibv_wc& completion) {
     const uint32_t next_index = tail() + 1;
     if (next_index != posted_index() || !gdma::cqe_progress::is_ack(cqe.detail)) return false;
@@ -70,8 +70,9 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     return Taken::kDone;
   }
 
-  // PSN or FSN progress while the MMQ is busy. Returns what serve() would.
-  bool take_mixed_progress(const gdma::Cqe& cqe, Completions& out);
+  // Progress while the MMQ is busy. These return what serve() would.
+  bool take_psn_progress_beside_mmq(const gdma::Cqe& cqe, Completions& out);
+  bool take_fsn_progress(const gdma::Cqe& cqe, Completions& out);
 
   // Any CQE of this side. Returns false if it was dropped.
   bool apply(const gdma::Cqe& cqe, QueueName name);
@@ -117,7 +118,11 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   }
 
   MANA_INLINE void complete(const SendRecord& record, ibv_wc& wc) const {
-    fill_success(wc, record.wr_id, opcode_of(record), record.length, qp_num());
+    start_success(wc);
+    wc.opcode = opcode_of(record);
+    wc.wr_id = record.wr_id;
+    wc.byte_len = record.length;
+    wc.qp_num = qp_num();
   }
 
   // Reports the signaled records before `end` that are acknowledged, and retires each with the

@@ -32,14 +32,11 @@ struct Completions {
   }
 };
 
-// Field by field: the compiler would build a whole ibv_wc on the stack, and stall in copying it.
-MANA_INLINE void fill_success(ibv_wc& wc, uint64_t wr_id, ibv_wc_opcode opcode, uint32_t length,
-                              uint32_t qp_num) {
-  std::memset(&wc.status, 0, sizeof wc - offsetof(ibv_wc, status));
-  wc.wr_id = wr_id;
-  wc.opcode = opcode;
-  wc.byte_len = length;
-  wc.qp_num = qp_num;
+// Completions are filled in field by field, since the compiler would build a whole ibv_wc on the
+// stack and then stall in copying it.
+MANA_INLINE void start_success(ibv_wc& wc) {
+  static_assert(IBV_WC_SUCCESS == 0);
+  std::memset(&wc, 0, sizeof wc);
 }
 
 // A work queue as a CQE's trailer names it.

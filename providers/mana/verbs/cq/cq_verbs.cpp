@@ -49,7 +49,8 @@ int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
 }
 
 int next_poll(ibv_cq_ex* verbs) {
-  return take_next(Cq::of(verbs), false);
+  Cq& cq = Cq::of(verbs);
+  return cq.queue().idle() ? ENOENT : take_any(cq, false);
 }
 
 void end_poll(ibv_cq_ex* cq) {

@@ -67,3 +67,10 @@ rping_case(host_address 192.0.2.1 100 "" OPTIONS --address 192.0.2.1)
 
 rdmacm_case(proposed.udaddy "udaddy -b 127.0.0.1" "udaddy -s 127.0.0.1" "-C 10"
   OPTIONS --profile proposed --expect "^return status 0$" --counter rx_packets=20)
+
+# Microsoft's provider at one end or both, for the programs that it can run.
+set(microsoft OPTIONS --server microsoft --client microsoft LABELS full)
+rping_case(microsoft.rping 127.0.0.1 100 "" ${microsoft})
+ucmatose_case(microsoft.ucmatose "" ${microsoft})
+rping_case(microsoft_serves_ours.rping 127.0.0.1 100 "" OPTIONS --server microsoft LABELS full)
+rping_case(ours_serves_microsoft.rping 127.0.0.1 100 "" OPTIONS --client microsoft LABELS full)

@@ -59,6 +59,20 @@ TEST(CmBind, AcceptsTheProbeForAfIb) {
   EXPECT_EQ(ends.client.send(RDMA_USER_CM_CMD_BIND, to_bytes(probe)), 0);
 }
 
+TEST(CmOptions, AWrongSizeNameOrTimeIsRefused) {
+  TwoChannels ends;
+  CmChannel& channel = ends.server;
+  const uint32_t idle = channel.create_id();
+  EXPECT_EQ(channel.set_option(idle, RDMA_OPTION_ID_TOS, to_bytes(1)), EINVAL);
+  EXPECT_EQ(channel.set_option(idle, 99, to_bytes(1)), ENOSYS);
+  EXPECT_EQ(
+      channel.set_option(channel.create_id(RDMA_PS_UDP), RDMA_OPTION_ID_ACK_TIMEOUT, Bytes(1)),
+      EINVAL);
+  const uint32_t listener = channel.listener("::", 7000);
+  EXPECT_EQ(channel.set_option(listener, RDMA_OPTION_ID_AFONLY, to_bytes(1)), EINVAL);
+  EXPECT_EQ(channel.set_option(listener, RDMA_OPTION_ID_REUSEADDR, to_bytes(1)), EINVAL);
+}
+
 TEST(CmResolve, FindsThePortThatHasTheAddress) {
   TwoChannels ends({.profile = kExtended});
   CmChannel& client = ends.client;

@@ -35,6 +35,11 @@ EventAndStatus next_status(CmChannel& channel) {
   return {event.event, event.status};
 }
 
+ib_uverbs_qp_attr attributes(CmChannel& channel, uint32_t id, ibv_qp_state state) {
+  return channel.ask<ib_uverbs_qp_attr>(RDMA_USER_CM_CMD_INIT_QP_ATTR,
+                                        rdma_ucm_init_qp_attr{0, id, state});
+}
+
 TEST(CmConnect, TheRequestShowsTheOfferFromTheReceiversSide) {
   rdma_ucm_conn_param parameters = offer(0x10, "hello");
   parameters.responder_resources = 3;
@@ -83,10 +88,6 @@ TEST(CmConnect, TheTwoEndsQpAttributesMatch) {
   ASSERT_EQ(
       ends.client.set_option(ends.client_id, RDMA_OPTION_ID_ACK_TIMEOUT, Bytes{std::byte{21}}), 0);
   ends.accept();
-  const auto attributes = [](CmChannel& channel, uint32_t id, ibv_qp_state state) {
-    return channel.ask<ib_uverbs_qp_attr>(RDMA_USER_CM_CMD_INIT_QP_ATTR,
-                                          rdma_ucm_init_qp_attr{0, id, state});
-  };
   const auto client_rtr = attributes(ends.client, ends.client_id, IBV_QPS_RTR);
   const auto client_rts = attributes(ends.client, ends.client_id, IBV_QPS_RTS);
   const auto server_rtr = attributes(ends.server, ends.server_id, IBV_QPS_RTR);
@@ -96,6 +97,59 @@ TEST(CmConnect, TheTwoEndsQpAttributesMatch) {
   EXPECT_EQ(client_rtr.rq_psn, attributes(ends.server, ends.server_id, IBV_QPS_RTS).sq_psn);
   EXPECT_NE(client_rtr.rq_psn, server_rtr.rq_psn);
   EXPECT_EQ(client_rts.timeout, 21);
+}
+
+TEST(CmConnect, EachEndUsesThePortOfItsAddressAndTheClientsTypeOfService) {
+  TwoChannels ends({.profile = kExtended});
+  CmChannel& client = ends.client;
+  ends.server.listener("::", 7000);
+  const uint32_t client_id = client.create_id();
+  ASSERT_EQ(client.set_option(client_id, RDMA_OPTION_ID_TOS, Bytes{std::byte{0x68}}), 0);
+  ASSERT_EQ(client.bind(client_id, "::1", 0), 0);
+  ASSERT_EQ(client.resolve(client_id, "fe80::4d:41ff:fe4e:4102", 7000), 0);
+  ASSERT_EQ(
+      client.send(RDMA_USER_CM_CMD_RESOLVE_ROUTE, to_bytes(rdma_ucm_resolve_route{client_id})), 0);
+  ASSERT_EQ(client.connect(client_id, offer(0x10)), 0);
+  const uint32_t server_id = ends.server.next_event().id;
+  ASSERT_EQ(ends.server.accept(server_id, offer(0x20)), 0);
+
+  const auto way_out = [](CmChannel& channel, uint32_t id) {
+    const ib_uverbs_ah_attr vector = attributes(channel, id, IBV_QPS_RTR).ah_attr;
+    return std::array<int, 4>{attributes(channel, id, IBV_QPS_INIT).port_num, vector.port_num,
+                              vector.grh.sgid_index, vector.grh.traffic_class};
+  };
+  EXPECT_EQ(way_out(client, client_id), (std::array{1, 1, 1, 0x68}));
+  EXPECT_EQ(way_out(ends.server, server_id), (std::array{2, 2, 1, 0x68}));
+}
+
+TEST(CmConnect, AnOutageOfOnePortLeavesTheOther) {
+  TwoChannels ends({.profile = kExtended});
+  ends.server.listener("0.0.0.0", 7000);
+  ends.computer.kernel.set_port_active(2, false);
+  ASSERT_EQ(ends.client.connect(ends.client.routed("127.0.0.2", 7000), offer(1)), 0);
+  EXPECT_EQ(next_status(ends.client), EventAndStatus(kUnreachable, -ETIMEDOUT));
+  ASSERT_EQ(ends.client.connect(ends.client.routed("127.0.0.1", 7000), offer(1)), 0);
+  EXPECT_EQ(ends.server.take_events(), CmEvents{kConnectRequest});
+}
+
+TEST(CmConnect, DataThatArrivesFirstEstablishesTheServerOnce) {
+  Requested ends;
+  ends.accept();
+  const Bytes notice = to_bytes(rdma_ucm_notify{ends.server_id, IBV_EVENT_COMM_EST});
+  ASSERT_EQ(ends.server.send(RDMA_USER_CM_CMD_NOTIFY, notice), 0);
+  EXPECT_EQ(ends.server.take_events(), CmEvents{kEstablished});
+  EXPECT_EQ(ends.server.send(RDMA_USER_CM_CMD_NOTIFY, notice), EISCONN);
+  ASSERT_EQ(ends.client.accept(ends.client_id), 0);
+  EXPECT_EQ(ends.server.take_events(), CmEvents{});
+}
+
+TEST(CmConnect, TheClientMayRejectTheReply) {
+  Requested ends;
+  ends.accept();
+  const Bytes reject = to_bytes(rdma_ucm_reject{ends.client_id});
+  ASSERT_EQ(ends.client.send(RDMA_USER_CM_CMD_REJECT, reject), 0);
+  EXPECT_EQ(next_status(ends.server), EventAndStatus(kRejected, 28));
+  EXPECT_EQ(ends.client.accept(ends.client_id), EINVAL);
 }
 
 TEST(CmConnect, AnIpv6WildcardServesIpv4UnlessToldNotTo) {

@@ -53,6 +53,15 @@ TEST(Sysfs, HasWhatApplicationsRead) {
   EXPECT_EQ(read_sysfs(computer.kernel, "class/infiniband/mana_0/node_guid"), "");
 }
 
+TEST(Sysfs, ThePortsInterfaceIsTheFirstThatWasGivenAnAddress) {
+  Computer computer;
+  computer.kernel.set_interfaces({interface("veth1", 2, {ip("fe80::1")}),
+                                  interface("veth0", 3, {ip("fe80::2"), ip("192.0.2.1")})});
+  EXPECT_EQ(read_sysfs(computer.kernel, "class/infiniband/mana_0/device/net/veth0/dev_port"),
+            "0\n");
+  EXPECT_EQ(read_sysfs(computer.kernel, "class/infiniband/mana_0/device/net/veth1/dev_port"), "");
+}
+
 std::string names_in(const sim::Kernel& kernel, const std::string& directory) {
   std::set<std::string> names;
   for (const sim::SysfsEntry& entry : kernel.sysfs()) {

@@ -20,9 +20,15 @@ NetDevice loopback_among(const std::vector<HostInterface>& interfaces) {
   return {"lo", 1};
 }
 
+bool is_link_local(const IpAddress& address) {
+  return address[0] == 0xfe && (address[1] & 0xc0) == 0x80;
+}
+
+// Every interface gets a link-local address, at some time after it comes up. Ignoring those keeps
+// the choice steady.
 std::optional<NetDevice> first_external_among(const std::vector<HostInterface>& interfaces) {
   for (const HostInterface& interface : interfaces) {
-    if (!interface.loopback && !interface.addresses.empty()) {
+    if (!interface.loopback && !std::ranges::all_of(interface.addresses, is_link_local)) {
       return NetDevice{interface.name, interface.index};
     }
   }

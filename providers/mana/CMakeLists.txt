@@ -8,6 +8,7 @@ add_library(mana_objects OBJECT
   datapath/poll/route_table.cpp
   datapath/post/recv_queue.cpp
   datapath/post/send_queue.cpp
+  datapath/post/send_requests.cpp
   datapath/queue_pair.cpp
   datapath/shadow/fmr_state.cpp
   datapath/shadow/recv_tracker.cpp

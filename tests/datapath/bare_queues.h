@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "providers/mana/datapath/post/send_writing.h"
 #include "providers/mana/datapath/queue_pair.h"
 
 namespace mana::test {

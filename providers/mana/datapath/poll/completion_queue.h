@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Polling. The commonest CQEs turn into work completions on the spot, in a loop that calls nothing.
-// The rest are applied to their shadow queues. A tracker that then cannot deliver (the caller's
-// array is full, the QP is flushing) joins the backlog, which later polls serve in turn.
+// Polling. Common CQEs turn into work completions on the spot; a progress CQE with more of them
+// than the caller has room for stays in the ring until the last is out. Other CQEs are applied to
+// their shadow queues, and a tracker that then cannot deliver (no room, or its QP is flushing)
+// joins the backlog, which later polls serve in turn.
 #pragma once
 
 #include "providers/mana/datapath/poll/notifier.h"
@@ -95,8 +96,9 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
 MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& completion) {
   const gdma::Cqe* cqe;
-  if (attention_.reasons() || ring_.peek(cqe) != CqRing::Slot::kNew || ring_.is_last(*cqe))
+  if (attention_.reasons() || ring_.peek(cqe) != CqRing::Slot::kNew || ring_.is_last(*cqe)) {
     return false;
+  }
   cpu::order_reads_from_device();
   if (gdma::cqe_header::Type::get(cqe->header) != gdma::CqeType::kPsnProgress) return false;
   SendTracker* sender = find_direct<SendTracker>(*cqe);

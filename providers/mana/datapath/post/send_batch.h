@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "providers/mana/datapath/post/send_queue.h"
+#include "providers/mana/datapath/post/send_writing.h"
 
 namespace mana {
 

@@ -4,12 +4,11 @@
 //
 // The rings are sized for the QP's depth, so a free record means room in them too. Room for records
 // and PSNs is found ahead and kept as one limit, so a plain request (one SGE, one packet, no
-// special flag) needs a single comparison and runs in a loop that calls nothing.
+// special flag) needs a single comparison for room, and calls nothing.
 #pragma once
 
 #include <cerrno>
 
-#include "providers/mana/datapath/base/c_enum.h"
 #include "providers/mana/datapath/base/spin_lock.h"
 #include "providers/mana/datapath/poll/notifier.h"
 #include "providers/mana/datapath/post/gate.h"
@@ -57,18 +56,9 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
 
   explicit SendQueue(const Config& config);
 
-  // As ibv_post_send. F must be the queue's format, here and below.
+  // As ibv_post_send; include send_writing.h to call it. F must be the queue's format throughout.
   template <Format F>
-  MANA_INLINE int post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
-    if (!wr) [[unlikely]] {
-      return 0;
-    }
-    lock_.lock();
-    if (wr->next || !try_push_plain<F>(*wr, wr->sg_list)) {
-      return post_list<F>(wr, bad_wr);
-    }
-    return publish_and_unlock<F>();
-  }
+  int post(ibv_send_wr* wr, ibv_send_wr** bad_wr);
 
   // A transaction holds the lock from begin() to commit() or abort(), and posts all or nothing.
   template <Format F, bool kShared>
@@ -183,8 +173,12 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   uint32_t write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const;
   void ring_counted_reads(uint32_t first_index, uint32_t count) const;
 
-  uint32_t packets_of(uint32_t length) const;
-  MANA_INLINE int reserve(uint32_t packets);
+  MANA_INLINE uint32_t packets_of(uint32_t length) const {
+    return length <= mtu_bytes_ ? 1 : ((length - 1) >> mtu_shift_) + 1;
+  }
+  MANA_INLINE int reserve(uint32_t packets) {
+    return packets <= 1 && cursor_.index != index_limit_ ? 0 : find_room(packets);
+  }
   int find_room(uint32_t packets);
   bool reserve_read(uint32_t wqe_bytes);
   void set_mtu(uint32_t mtu_bytes);
@@ -224,5 +218,3 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
 };
 
 }  // namespace mana
-
-#include "providers/mana/datapath/post/send_writing.h"

@@ -97,6 +97,16 @@ class SendQueue::InRun {
 };
 
 template <Format F>
+MANA_INLINE int SendQueue::post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  if (!wr) [[unlikely]] {
+    return 0;
+  }
+  lock_.lock();
+  if (wr->next || !try_push_plain<F>(*wr, wr->sg_list)) return post_list<F>(wr, bad_wr);
+  return publish_and_unlock<F>();
+}
+
+template <Format F>
 MANA_INLINE bool SendQueue::try_push_plain(const ibv_send_wr& wr, const ibv_sge* sge) {
   AtCursor place(*this);
   return F != Format::kUd && cursor_.index != index_limit_ && try_write_plain<F>(place, wr, sge);

@@ -35,6 +35,7 @@ using OwnedArray = std::unique_ptr<T[], Dispose>;
 template <class T>
 OwnedArray<T> make_zeroed_array(size_t count) {
   static_assert(std::is_trivially_destructible_v<T>);
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
   return OwnedArray<T>(static_cast<T*>(std::calloc(count, sizeof(T))));
 }
 

@@ -62,10 +62,10 @@ class RouteTable {
   void link(Tracker& tracker, QueueName name);
   void unlink(Tracker& tracker);
 
+  std::array<Bucket, 1u << kInitialBits> initial_{};
   Bucket* buckets_ = initial_.data();
   uint32_t shift_ = 32 - kInitialBits;
   uint32_t count_ = 0;
-  std::array<Bucket, 1u << kInitialBits> initial_{};
   OwnedArray<Bucket> grown_;
 };
 

@@ -152,6 +152,8 @@ constexpr std::array kWorkloads{
                                     {.send_sges = 4}),
     workload<EmptyPolls>("empty-poll-crowded", "further", "empty poll, 10,000 QPs on the CQ",
                          {.qps = 10'000, .queue_depth = 16, .cq_depth = 320'000}),
+    workload<EmptyPolls>("empty-poll-grown", "further", "the same on a CQ that had to grow",
+                         {.qps = 10'000, .queue_depth = 16}),
     Workload{"two-threads", "threads", "one thread posts WRITEs, another polls",
              post_and_poll_in_two_threads, nullptr},
     workload<Sends<kInlineWrite>>("write-inline", "ours", "one WRITE of 64 inline bytes, polled",

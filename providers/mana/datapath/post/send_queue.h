@@ -119,9 +119,10 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   void write_read_destination(gdma::Psn first_psn, uint32_t ssn, SendWqe& wqe);
 
   // These return 0, so that a post can end by jumping to them.
-  template <Format F>
+  template <Format F, bool kOnlyPlain = false>
   MANA_INLINE int publish_and_unlock() {
-    if (unpublished_reads() != 0 || (F == Format::kExtendedRc && unpublished_mm() != 0)) {
+    constexpr bool kMayHaveMm = F == Format::kExtendedRc && !kOnlyPlain;
+    if (unpublished_reads() != 0 || (kMayHaveMm && unpublished_mm() != 0)) {
       return publish_all_rings_and_unlock<F>();
     }
     if (!show_to_poller()) [[unlikely]] {

@@ -29,6 +29,7 @@ class SendQueue::AtCursor {
   }
   MANA_INLINE SendRecord& record() const { return queue_.records_[cursor_.index]; }
   MANA_INLINE const WorkRing& ring() const { return queue_.ring_; }
+  MANA_INLINE uint32_t fixed_bytes() const { return queue_.fixed_bytes_; }
   MANA_INLINE uint32_t position() const { return cursor_.head_bytes; }
   MANA_INLINE std::byte* first_unit() const { return ring().at(position()); }
   MANA_INLINE std::byte* second_unit() const { return ring().at(position() + gdma::kUnitBytes); }
@@ -61,6 +62,7 @@ class SendQueue::InRun {
  public:
   explicit InRun(SendQueue& queue)
       : ring_(queue.ring_),
+        fixed_bytes_(queue.fixed_bytes_),
         wqe_(ring_.at(queue.cursor_.head_bytes)),
         record_(&queue.records_[queue.cursor_.index]),
         head_bytes_(queue.cursor_.head_bytes),
@@ -71,6 +73,7 @@ class SendQueue::InRun {
   MANA_INLINE uint32_t ssn() const { return ssn_; }
   MANA_INLINE SendRecord& record() const { return *record_; }
   MANA_INLINE const WorkRing& ring() const { return ring_; }
+  MANA_INLINE uint32_t fixed_bytes() const { return fixed_bytes_; }
   MANA_INLINE uint32_t position() const { return head_bytes_; }
   MANA_INLINE std::byte* first_unit() const { return wqe_; }
   MANA_INLINE std::byte* second_unit() const { return wqe_ + gdma::kUnitBytes; }
@@ -89,6 +92,7 @@ class SendQueue::InRun {
 
  private:
   const WorkRing& ring_;
+  const uint32_t fixed_bytes_;
   std::byte* wqe_;
   SendRecord* record_;
   uint32_t head_bytes_;
@@ -103,7 +107,7 @@ MANA_INLINE int SendQueue::post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   }
   lock_.lock();
   if (wr->next || !try_push_plain<F>(*wr, wr->sg_list)) return post_list<F>(wr, bad_wr);
-  return publish_and_unlock<F>();
+  return publish_and_unlock<F, true>();
 }
 
 template <Format F>
@@ -163,7 +167,7 @@ MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Req
     std::byte* const start = place.first_unit();
     send_wqe::store_extended(start, base_header_, place.ssn(), wqe, wr);
     place.finish_extended(start, wqe.sges.size(), request.after_reads);
-    bytes = fixed_bytes_;
+    bytes = place.fixed_bytes();
   } else if constexpr (F == Format::kUd) {
     bytes = write_datagram(wqe, wr);
   } else {

@@ -19,7 +19,7 @@ constexpr char kFormatVariable[] = "MANA_WQE_FORMAT";
 Host survey_host() {
   utsname system{};
   uname(&system);
-  Host host{system.release, system.machine, sysconf(_SC_PAGESIZE), libibverbs_path()};
+  Host host{system.release, system.machine, getpagesize(), libibverbs_path()};
   rlimit limit{};
   if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     host.locked_bytes_limit = limit.rlim_cur;

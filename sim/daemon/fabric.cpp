@@ -97,6 +97,7 @@ void Fabric::catch_up() {
 
 void Fabric::inject(Injection injection) {
   using Event = Injection::Event;
+  if (kernel_.status().removed) throw std::runtime_error("the device was removed");
   switch (injection.event) {
     case Event::kPortDown:
     case Event::kPortUp:

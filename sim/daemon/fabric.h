@@ -34,7 +34,7 @@ class Fabric final : private Clock, private Events, private Host {
   // Gives the adapter the head start over a command that hardware would have.
   void catch_up();
 
-  // Throws std::runtime_error if there is no such port or QP.
+  // Throws std::runtime_error if there is no such device, port or QP.
   void inject(Injection injection);
 
  private:

@@ -100,6 +100,11 @@ std::map<std::string, Act> known_acts() {
       {"post", [](Loopback& loop) { return loop.post_write(), "ok"; }},
       {"alloc-pd",
        [](Loopback& loop) { return outcome(Pd(ibv_alloc_pd(loop.device.context())).get()); }},
+      {"empty-cq",
+       [](Loopback& loop) {
+         return outcome(
+             CqHandle(ibv_create_cq(loop.device.context(), 0, nullptr, nullptr, 0)).get());
+       }},
       {"async",
        [](Loopback& loop) { return ibv_event_type_str(loop.device.wait_event().event_type); }},
       {"sleep-on-channel",

@@ -87,7 +87,7 @@ Problem why_no_rc() {
             "Unset it, or set it to legacy or extended."};
   }
   return {"no-rc", "The provider cannot create an RC queue pair.",
-          "With libmana, VERBS_LOG_LEVEL=1 gives the reason."};
+          "With libmana, VERBS_LOG_LEVEL=1 VERBS_LOG_FILE=/dev/stderr gives the reason."};
 }
 
 Problem no_gid(const std::string& port, const Options& options,

@@ -102,7 +102,7 @@ Problem why_unusable(const std::string& device, int open_error) {
   if (error || open_error) {
     return {"cannot-open",
             fmt::format("{} cannot be opened: {}.", device, strerror(error ? error : open_error)),
-            "Run again with VERBS_LOG_LEVEL=1, and read dmesg."};
+            "Run again with VERBS_LOG_LEVEL=1 VERBS_LOG_FILE=/dev/stderr, and read dmesg."};
   }
   return {"no-provider", fmt::format("libibverbs found no provider for {}.", device),
           "Install a libmana built for this libibverbs, and see that a file in /etc/libibverbs.d "

@@ -4,12 +4,14 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
+# A folder uses only those above it in this list.
 add_executable(mana-check
-  main.cpp options.cpp report.cpp report_json.cpp
+  base/options.cpp base/report.cpp base/report_json.cpp
   survey/provider.cpp survey/route.cpp survey/survey.cpp survey/sysfs.cpp
   selftest/link.cpp selftest/peer.cpp selftest/runner.cpp selftest/side.cpp
   checks/assumptions.cpp checks/catalogue.cpp checks/contract.cpp checks/opcodes.cpp
-  checks/registration.cpp)
+  checks/registration.cpp
+  main.cpp)
 # Not libmana: which provider libibverbs loads is one of the things to find out.
 target_link_libraries(mana-check PRIVATE
   rdma::ibverbs fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -32,7 +32,7 @@ void examine(const Options& options, Report& report, const std::function<void()>
     report.results.push_back(std::move(result));
     show_news();
   };
-  Runner runner(*device, *report.route, options);
+  Runner runner(all_checks(), *device, *report.route, options);
   if (!peer) {
     runner.run_alone(record);
   } else if (options.listens) {

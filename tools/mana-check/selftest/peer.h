@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "tools/mana-check/options.h"
+#include "tools/mana-check/base/options.h"
 #include "tools/mana-check/selftest/link.h"
 #include "tools/mana-check/survey/survey.h"
 

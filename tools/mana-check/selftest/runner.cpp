@@ -11,8 +11,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "tools/mana-check/checks/catalogue.h"
-
 namespace mana::check {
 namespace {
 
@@ -61,14 +59,15 @@ std::pair<pid_t, Link> start_child(const std::function<void(const Link&)>& funct
 }
 
 // Both sides must mean the same by a check's number.
-std::string edition() {
-  return fmt::format("mana-check {} with {} checks", MANA_VERSION, all_checks().size());
+std::string edition_of(std::span<const Check> checks) {
+  return fmt::format("mana-check {} with {} checks", MANA_VERSION, checks.size());
 }
 
 }  // namespace
 
-Runner::Runner(const Device& device, const Route& route, const Options& options)
-    : options_(options), setting_{.route = route, .patience = options.patience} {
+Runner::Runner(std::span<const Check> checks, const Device& device, const Route& route,
+               const Options& options)
+    : checks_(checks), options_(options), setting_{.route = route, .patience = options.patience} {
   const ibv_port_attr& port = device.ports.at(route.port - 1).attributes;
   const ibv_device_attr& limits = device.attributes;
   setting_.terms = {
@@ -81,15 +80,16 @@ void Runner::agree_on_terms(const Link& link) {
   Message hello{Message::kHello,
                 {terms.abilities, terms.mtu, terms.max_message_bytes, terms.max_depth,
                  terms.max_reads, static_cast<uint64_t>(setting_.patience.count())}};
-  hello.set_text(edition());
+  const std::string edition = edition_of(checks_);
+  hello.set_text(edition);
   link.send(hello);
 
   const Message other = link.receive(3 * setting_.patience);
   const auto [abilities, mtu, max_message_bytes, max_depth, max_reads, patience, _] = other.values;
   require(other.kind == Message::kHello && mtu >= IBV_MTU_256 && max_depth >= Shape{}.depth,
           "the other side is not mana-check");
-  require(other.text() == edition(),
-          fmt::format("this is {}, and the other side is {}", edition(), other.text()));
+  require(other.text() == edition,
+          fmt::format("this is {}, and the other side is {}", edition, other.text()));
   terms.abilities &= abilities;
   terms.mtu = static_cast<ibv_mtu>(std::min<uint64_t>(terms.mtu, mtu));
   terms.max_message_bytes = std::min<uint64_t>(terms.max_message_bytes, max_message_bytes);
@@ -150,8 +150,8 @@ void Runner::lead(const Link& link, const Listener& listener) {
   setting_.leads = true;
   agree_on_terms(link);
   const std::vector<std::string>& only = options_.only;
-  for (size_t number = 0; number < all_checks().size(); ++number) {
-    const Check& check = all_checks()[number];
+  for (size_t number = 0; number < checks_.size(); ++number) {
+    const Check& check = checks_[number];
     if (!only.empty() && std::ranges::find(only, check.name) == only.end()) continue;
     link.send({Message::kStart, {number}});
     listener(run(check, link));
@@ -167,9 +167,9 @@ void Runner::follow(const Link& link, const Listener& listener) {
     const Message order = link.receive(std::chrono::hours(1));
     if (order.kind == Message::kEnd) return;
     const uint64_t number = order.values[0];
-    require(order.kind == Message::kStart && number >= least && number < all_checks().size(),
+    require(order.kind == Message::kStart && number >= least && number < checks_.size(),
             "the other side is out of step");
-    listener(run(all_checks()[number], link));
+    listener(run(checks_[number], link));
     least = number + 1;
   }
 }

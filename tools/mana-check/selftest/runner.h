@@ -2,8 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
-#include "tools/mana-check/options.h"
+#include "tools/mana-check/base/options.h"
 #include "tools/mana-check/selftest/side.h"
 
 namespace mana::check {
@@ -21,7 +22,8 @@ class Runner {
  public:
   using Listener = std::function<void(Result)>;
 
-  Runner(const Device& device, const Route& route, const Options& options);
+  Runner(std::span<const Check> checks, const Device& device, const Route& route,
+         const Options& options);
 
   void lead(const Link& link, const Listener& listener);
   void follow(const Link& link, const Listener& listener);
@@ -34,6 +36,7 @@ class Runner {
   Message run_own_side(const Check& check, const Link& link) const;
   std::chrono::seconds time_limit() const { return 12 * setting_.patience; }
 
+  std::span<const Check> checks_;
   const Options& options_;
   Setting setting_;
 };

@@ -8,8 +8,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "tools/mana-check/handles.h"
-#include "tools/mana-check/report.h"
+#include "tools/mana-check/base/handles.h"
+#include "tools/mana-check/base/report.h"
 #include "tools/mana-check/selftest/link.h"
 #include "tools/mana-check/survey/provider.h"
 

@@ -2,9 +2,9 @@
 // What can be found out without sending a packet.
 #pragma once
 
-#include "tools/mana-check/handles.h"
-#include "tools/mana-check/options.h"
-#include "tools/mana-check/report.h"
+#include "tools/mana-check/base/handles.h"
+#include "tools/mana-check/base/options.h"
+#include "tools/mana-check/base/report.h"
 
 namespace mana::check {
 

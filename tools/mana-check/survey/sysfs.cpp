@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/mana-check/handles.h"
+#include "tools/mana-check/base/handles.h"
 #include "uapi/mana_abi.h"
 
 namespace mana::check {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/mana-check/report.h"
+#include "tools/mana-check/base/report.h"
 
 namespace mana::check {
 

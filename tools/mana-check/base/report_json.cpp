@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tools/mana-check/report.h"
+#include "tools/mana-check/base/report.h"
 
 namespace mana::check {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "tools/mana-check/report.h"
+#include "tools/mana-check/base/report.h"
 
 #include <arpa/inet.h>
 #include <fmt/format.h>

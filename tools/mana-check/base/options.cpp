@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "tools/mana-check/options.h"
+#include "tools/mana-check/base/options.h"
 
 #include <fmt/core.h>
 #include <getopt.h>

@@ -32,7 +32,7 @@ Device::Device(const AdapterConfig& adapter_config, Clock& clock, Wire& wire, Ev
                config.numbering.reuse_at_once),
       clock_(clock),
       wire_(wire),
-      burst_buffer_(std::make_unique_for_overwrite<std::byte[]>(kBurstBytes)) {}
+      burst_buffer_(std::make_unique_for_overwrite<BurstBuffer>()) {}
 
 Device::~Device() = default;
 

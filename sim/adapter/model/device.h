@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <array>
 #include <memory>
 #include <set>
 #include <unordered_map>
@@ -21,6 +22,12 @@ class Qp;
 // The most that one QP sends before the next has its turn.
 inline constexpr uint32_t kBurstBytes = 256 * 1024;
 inline constexpr uint32_t kBurstPackets = 256;
+
+// AMD's processors copy far more slowly to a place a few bytes further into its page than the
+// source is, and programs' buffers tend to start on a page.
+struct alignas(4096) BurstBuffer {
+  std::array<std::byte, kBurstBytes> bytes;
+};
 
 struct Port {
   bool up = true;
@@ -68,7 +75,7 @@ class Device {
   void send(Port& port, const Packet& packet);
   void complete(CompletionQueue& cq, uint32_t qp_number, const gdma::Cqe& cqe);
   // Holds the payload of the burst that is being sent.
-  std::span<std::byte> burst_buffer() { return {burst_buffer_.get(), kBurstBytes}; }
+  std::span<std::byte> burst_buffer() { return burst_buffer_->bytes; }
 
   const AdapterConfig config;
   Events& events;
@@ -106,7 +113,7 @@ class Device {
   Clock& clock_;
   Wire& wire_;
   Time now_{};
-  std::unique_ptr<std::byte[]> burst_buffer_;
+  std::unique_ptr<BurstBuffer> burst_buffer_;
   std::vector<CqeWriter::Loss> lost_cqes_;
   std::vector<Suspicion> suspected_overflows_;
 };

@@ -69,6 +69,7 @@ void check_cqe_budget(Side& side) {
   for (Request& request : requests(side, IBV_WR_RDMA_WRITE, extents)) {
     if (request.wr.wr_id != extents.back().offset) request.wr.send_flags = 0;
     side.post({request});
+    usleep(100);  // or one acknowledgement would cover many
   }
   side.meet();
   settle();

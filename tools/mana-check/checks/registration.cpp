@@ -22,8 +22,8 @@ manadv_fmr* map_pages(const Side& side) {
   return fmr;
 }
 
-Request registration(manadv_fmr* fmr) {
-  Request request{{.wr_id = kRegistrationId, .send_flags = IBV_SEND_SIGNALED}};
+Request registration(manadv_fmr* fmr, unsigned flags = 0) {
+  Request request{{.wr_id = kRegistrationId, .send_flags = IBV_SEND_SIGNALED | flags}};
   manadv_set_reg_fmr_wr(&request.wr, fmr);
   return request;
 }
@@ -103,26 +103,30 @@ void check_remote_invalidation(Side& side) {
   expect_dead(side, key);
 }
 
-// The SEND needs the key, and is held up for want of a receive. It fails if it runs ahead of the
-// registration, or if the invalidation does not wait for it. Only a CQE can announce the last.
+// Each SEND is held up for want of a receive, and with it the fenced request behind it. The second
+// needs the key, so it fails if it overtakes the registration or the invalidation overtakes it.
+// Only a CQE of the MMQ can announce that invalidation.
 void check_mmq_order(Side& side) {
   side.open({.holds_fmrs = true});
   if (!side.leads) {
     side.meet();
-    settle();
-    side.post_receives({kFirstPage});
-    side.expect(side.recv_cq(), kFirstPage.offset);
-    side.expect_arrived(kFirstPage);
+    for (const Extent extent : {Extent{}, kFirstPage}) {
+      settle();
+      side.post_receives({extent});
+      side.expect(side.recv_cq(), extent.offset);
+      side.expect_arrived(extent);
+    }
     return;
   }
   manadv_fmr* fmr = map_pages(side);
   Request send = side.request(IBV_WR_SEND, kFirstPage);
   send.sges[0] = {0, kPage, fmr->lkey};
-  side.post({registration(fmr), send, invalidation(fmr->rkey, IBV_SEND_FENCE)});
-  side.expect(side.send_cq(), kRegistrationId);
+  side.post({side.request(IBV_WR_SEND), registration(fmr, IBV_SEND_FENCE), send,
+             invalidation(fmr->rkey, IBV_SEND_FENCE)});
   side.meet();
-  side.expect(side.send_cq(), kFirstPage.offset);
-  side.expect(side.send_cq(), kInvalidationId);
+  for (const uint32_t id : {0u, kRegistrationId, kFirstPage.offset, kInvalidationId}) {
+    side.expect(side.send_cq(), id);
+  }
 }
 
 }  // namespace

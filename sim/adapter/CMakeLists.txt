@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-# The headers of this folder are the interface; model/ is private to it.
+# This folder has the interface and its value types. model/ implements it, and is private.
 
 find_package(fmt REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_library(mana_sim_adapter STATIC
-  adapter.cpp
   faulty_wire.cpp
   frame.cpp
   local_memory.cpp
   status.cpp
   wire.cpp
+  model/adapter.cpp
   model/completion_queue.cpp
   model/device.cpp
   model/doorbells.cpp

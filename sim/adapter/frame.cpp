@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "sim/adapter/model/opcodes.h"
+#include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "sim/adapter/model/opcodes.h"
 #include "sim/adapter/model/qp.h"
 #include "sim/adapter/model/trace.h"
+#include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {

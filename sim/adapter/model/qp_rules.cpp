@@ -6,7 +6,7 @@
 
 #include "gdma/geometry.h"
 #include "sim/adapter/model/fault.h"
-#include "sim/adapter/model/opcodes.h"
+#include "sim/adapter/opcodes.h"
 #include "sim/adapter/status.h"
 
 namespace mana::sim {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "gdma/address_vector.h"
-#include "sim/adapter/model/opcodes.h"
 #include "sim/adapter/model/qp.h"
 #include "sim/adapter/model/rollback.h"
 #include "sim/adapter/model/trace.h"
+#include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {

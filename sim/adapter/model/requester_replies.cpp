@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "sim/adapter/model/opcodes.h"
 #include "sim/adapter/model/qp.h"
 #include "sim/adapter/model/requester.h"
+#include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {

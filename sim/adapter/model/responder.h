@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "gdma/cqe.h"
-#include "sim/adapter/model/opcodes.h"
 #include "sim/adapter/model/work_queue.h"
+#include "sim/adapter/opcodes.h"
 #include "sim/adapter/status.h"
 
 namespace mana::sim {

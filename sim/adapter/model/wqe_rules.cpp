@@ -4,7 +4,7 @@
 #include <initializer_list>
 
 #include "gdma/address_vector.h"
-#include "sim/adapter/model/opcodes.h"
+#include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {

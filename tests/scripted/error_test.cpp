@@ -169,6 +169,18 @@ TEST_P(Errors, E8_ArmingWithCompletionsLeftOverWakesAtOnce) {
   EXPECT_TRUE(asks_for_an_event(s, s.cq));
 }
 
+// The report has had its event, so the adapter would raise no other for it.
+TEST_P(Errors, E8_ArmingAgainWithAReportHalfPolledWakesAtOnce) {
+  Script s(GetParam());
+  s.qp.post({signaled(1), signaled(2)});
+  s.cq.arm();
+  s.qp.acknowledge(101);
+  EXPECT_EQ(s.cq.take(1), "1 ok");
+  s.doorbells();
+  s.cq.arm();
+  EXPECT_TRUE(asks_for_an_event(s, s.cq));
+}
+
 TEST_P(Errors, E8_ACqThatIsOnlyPolledIsNeverRung) {
   Script s(GetParam());
   s.qp.post(signaled(1));

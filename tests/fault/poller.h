@@ -30,12 +30,10 @@ class Poller {
  private:
   enum class State : uint8_t { kAwake, kArmed, kAsleep };
 
-  ibv_cq* create(const Device& device, uint32_t depth);
-  std::vector<ibv_wc> poll_extended(uint32_t most);
+  Cq create(const Device& device, int depth) const;
 
   CqShape shape_;
   Channel channel_;
-  ibv_cq_ex* extended_ = nullptr;
   Cq cq_;
   uint32_t promised_ = 0;
   State state_ = State::kAwake;

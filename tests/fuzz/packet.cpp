@@ -54,8 +54,7 @@ void fuzz(Input& input) {
   // While honest replies are lost, requests stay open for forged ones.
   bool lossy = false;
   stage.bed.wire.drops = [&](const sim::Packet&) { return lossy; };
-  while (!input.empty()) {
-    Program& program = stage.either();
+  stage.play([&](Program& program) {
     const uint32_t action = input.below(16);
     if (action < 6) {
       inject(stage, program, input);
@@ -69,12 +68,9 @@ void fuzz(Input& input) {
       lossy = !lossy;
       program.arm(program.status().acked_psn);
     } else {
-      stage.check();
       stage.reconnect();
     }
-  }
-  stage.run();
-  stage.check();
+  });
 }
 
 }  // namespace mana::test

@@ -76,7 +76,14 @@ Stage::Stage(Input& input)
   reconnect();
 }
 
+void Stage::play(const std::function<void(Program&)>& act) {
+  while (!input_.empty()) act(input_.one_in(2) ? b : a);
+  run();
+  check();
+}
+
 void Stage::reconnect() {
+  check();
   a.move_to(sim::QpState::kReset);
   b.move_to(sim::QpState::kReset);
   a.connect_to(b);

@@ -3,6 +3,7 @@
 // keys and DMA addresses they know and whose memory they must never reach.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "tests/adapter/driver.h"
@@ -32,7 +33,8 @@ class Stage {
  public:
   explicit Stage(Input& input);
 
-  Program& either() { return input_.one_in(2) ? b : a; }
+  // Lets one program or the other act until the input ends, and checks the outcome.
+  void play(const std::function<void(Program&)>& act);
   Program& peer_of(const Program& program) { return &program == &a ? b : a; }
 
   // Each is usually valid.
@@ -43,7 +45,6 @@ class Stage {
   // A bounded number of the adapter's steps, with or without time passing.
   void run();
   void reconnect();
-  void check() const;
 
   const DriverOptions options;
   Testbed bed;
@@ -52,6 +53,7 @@ class Stage {
   Program bystander;
 
  private:
+  void check() const;
   Segment stage_bytes(Program& program, Bytes bytes);
   Work registration(Program& program);
 

@@ -64,8 +64,7 @@ void deregister(Stage& stage, Program& program, Input& input) {
 
 void fuzz(Input& input) {
   Stage stage(input);
-  while (!input.empty()) {
-    Program& program = stage.either();
+  stage.play([&](Program& program) {
     const uint32_t action = input.below(64);
     if (action < 20) {
       post_work(stage, program, input);
@@ -87,12 +86,9 @@ void fuzz(Input& input) {
     } else if (action < 60 && input.one_in(4)) {
       program.memory->unmap(kUnregistered);
     } else {
-      stage.check();
       stage.reconnect();
     }
-  }
-  stage.run();
-  stage.check();
+  });
 }
 
 }  // namespace mana::test

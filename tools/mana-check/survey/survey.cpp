@@ -87,8 +87,9 @@ uint32_t try_abilities(ibv_pd* pd, const Provider& provider) {
 }
 
 bool lacks_locked_memory(ibv_pd* pd, size_t mebibytes) {
+  constexpr unsigned kAccess = IBV_ACCESS_LOCAL_WRITE;
   const Pages pages(mebibytes << 20);
-  const Mr mr(ibv_reg_mr(pd, pages.bytes().data(), pages.bytes().size(), IBV_ACCESS_LOCAL_WRITE));
+  const Mr mr(ibv_reg_mr(pd, pages.bytes().data(), pages.bytes().size(), kAccess));
   return !mr && (errno == ENOMEM || errno == EPERM);
 }
 

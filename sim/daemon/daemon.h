@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "sim/daemon/fabric_directory.h"
+#include "sim/daemon/host/fabric_directory.h"
 #include "sim/protocol/control.h"
 
 namespace mana::sim::host {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "sim/daemon/fabric_directory.h"
+#include "sim/daemon/host/fabric_directory.h"
 #include "sim/protocol/control.h"
 
 namespace mana::sim::host {

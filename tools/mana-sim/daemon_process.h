@@ -2,7 +2,7 @@
 // The daemon is this same program, started as `mana-sim daemon DIRECTORY`.
 #pragma once
 
-#include "sim/daemon/fabric_directory.h"
+#include "sim/daemon/host/fabric_directory.h"
 #include "sim/protocol/control.h"
 
 namespace mana::sim::host {

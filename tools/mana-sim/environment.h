@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "sim/daemon/fabric_directory.h"
+#include "sim/daemon/host/fabric_directory.h"
 
 namespace mana::sim::host {
 

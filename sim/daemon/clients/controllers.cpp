@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "sim/daemon/clients/controllers.h"
 
-#include "sim/daemon/status_report.h"
+#include "sim/daemon/fabric/status_report.h"
 
 namespace mana::sim::host {
 namespace {

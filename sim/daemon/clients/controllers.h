@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "sim/daemon/clients/programs.h"
-#include "sim/daemon/clients/reports.h"
-#include "sim/daemon/event_loop.h"
-#include "sim/daemon/fabric.h"
+#include "sim/daemon/fabric/fabric.h"
+#include "sim/daemon/fabric/reports.h"
+#include "sim/daemon/host/event_loop.h"
 
 namespace mana::sim::host {
 

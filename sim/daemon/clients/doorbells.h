@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "sim/daemon/clients/files.h"
-#include "sim/daemon/clients/reports.h"
+#include "sim/daemon/fabric/reports.h"
 
 namespace mana::sim::host {
 

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "sim/daemon/event_loop.h"
-#include "sim/daemon/fabric.h"
+#include "sim/daemon/fabric/fabric.h"
+#include "sim/daemon/host/event_loop.h"
 
 namespace mana::sim::host {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "sim/daemon/event_loop.h"
+#include "sim/daemon/host/event_loop.h"
 #include "sim/kernel/kernel.h"
 
 namespace mana::sim::host {

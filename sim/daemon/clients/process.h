@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "sim/daemon/clients/files.h"
-#include "sim/daemon/clients/reports.h"
+#include "sim/daemon/fabric/reports.h"
 #include "sim/daemon/host/process_memory.h"
 #include "sim/kernel/host.h"
 #include "sim/protocol/calls.h"

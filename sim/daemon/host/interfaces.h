@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include "sim/daemon/event_loop.h"
+#include "sim/daemon/host/event_loop.h"
 #include "sim/kernel/kernel.h"
 
 namespace mana::sim::host {

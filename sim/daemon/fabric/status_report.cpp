@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "sim/daemon/status_report.h"
+#include "sim/daemon/fabric/status_report.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

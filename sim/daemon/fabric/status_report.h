@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "sim/daemon/fabric.h"
+#include "sim/daemon/fabric/fabric.h"
 
 namespace mana::sim::host {
 

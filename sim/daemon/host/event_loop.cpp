@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "sim/daemon/event_loop.h"
+#include "sim/daemon/host/event_loop.h"
 
 #include <sys/epoll.h>
 

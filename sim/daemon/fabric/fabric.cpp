@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "sim/daemon/fabric.h"
+#include "sim/daemon/fabric/fabric.h"
 
 #include <fmt/core.h>
 

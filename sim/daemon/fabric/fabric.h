@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "sim/adapter/adapter.h"
-#include "sim/daemon/clients/reports.h"
+#include "sim/daemon/fabric/reports.h"
 #include "sim/kernel/kernel.h"
 #include "sim/protocol/control.h"
 

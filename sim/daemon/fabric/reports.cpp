@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "sim/daemon/clients/reports.h"
+#include "sim/daemon/fabric/reports.h"
 
 #include <fmt/core.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "sim/daemon/fabric_directory.h"
+#include "sim/daemon/host/fabric_directory.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

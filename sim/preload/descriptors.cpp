@@ -35,11 +35,16 @@ void close_quietly(int descriptor) {
   if (descriptor >= 0) quiet_syscall(SYS_close, descriptor);
 }
 
+int duplicate_privately(int descriptor) {
+  return static_cast<int>(
+      quiet_syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, kFirstPrivateDescriptor));
+}
+
 int move_out_of_the_way(int descriptor) {
-  const long moved = quiet_syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, kFirstPrivateDescriptor);
+  const int moved = duplicate_privately(descriptor);
   if (moved < 0) return descriptor;
   close_quietly(descriptor);
-  return static_cast<int>(moved);
+  return moved;
 }
 
 void apply_open_flags(int descriptor, bool close_on_exec, bool nonblocking) {

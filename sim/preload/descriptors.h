@@ -14,6 +14,9 @@ std::optional<uint64_t> inode_with_mode(int descriptor, mode_t mode);
 
 void close_quietly(int descriptor);
 
+// A copy for the library's own use, or -1.
+int duplicate_privately(int descriptor);
+
 // Renumbers one of the library's own descriptors, out of the way of the low numbers that programs
 // expect open() to return, or take over by dup2().
 int move_out_of_the_way(int descriptor);

@@ -2,6 +2,7 @@
 // Calls on the simulated kernel's descriptors. Each goes to libc first: on one of our pipes it
 // fails or yields the token, and only then is the descriptor examined. Others pay nothing.
 
+#include <pthread.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <unistd.h>
 
@@ -52,6 +53,30 @@ MANA_HOOK(ssize_t, __read_chk, (int descriptor, void* buffer, size_t size_bytes,
   return hook_read(descriptor, buffer, size_bytes);
 }
 
+// Returns 0 or an errno. rdma_cm's GET_EVENT sleeps inside write().
+static int run_write(int descriptor, const Request& request) {
+  int error = 0;
+  while ((error = run_command(request)) == EAGAIN) {
+    char token = 0;
+    const ssize_t taken = next_read(descriptor, &token, sizeof token);
+    if (taken <= 0) return taken < 0 ? errno : EIO;
+  }
+  return error;
+}
+
+// On Linux a call keeps its file open, even if another thread closes the descriptor.
+static int run_write_holding_file(int descriptor, const Request& request) {
+  int held = duplicate_privately(descriptor);
+  if (held < 0) {
+    return inode_with_mode(descriptor, kKernelFileMode) ? run_write(descriptor, request) : EBADF;
+  }
+  int error = 0;
+  pthread_cleanup_push([](void* copy) { close_quietly(*static_cast<int*>(copy)); }, &held);
+  error = run_write(held, request);
+  pthread_cleanup_pop(true);
+  return error;
+}
+
 MANA_HOOK(ssize_t, write, (int descriptor, const void* buffer, size_t size_bytes)) {
   const int saved_errno = errno;
   const ssize_t count = next_write(descriptor, buffer, size_bytes);
@@ -59,16 +84,11 @@ MANA_HOOK(ssize_t, write, (int descriptor, const void* buffer, size_t size_bytes
   const auto file = inode_with_mode(descriptor, kKernelFileMode);
   if (!file) return count;
 
-  int error = 0;
-  while ((error = run_command({.call = Call::kWrite,
-                               .file = *file,
-                               .address = reinterpret_cast<uintptr_t>(buffer),
-                               .size_bytes = size_bytes})) == EAGAIN) {
-    // rdma_cm's GET_EVENT sleeps inside write().
-    char token = 0;
-    const ssize_t taken = next_read(descriptor, &token, sizeof token);
-    if (taken <= 0) return taken < 0 ? -1 : fail_with(EIO);
-  }
+  const int error =
+      run_write_holding_file(descriptor, {.call = Call::kWrite,
+                                          .file = *file,
+                                          .address = reinterpret_cast<uintptr_t>(buffer),
+                                          .size_bytes = size_bytes});
   if (error) return fail_with(error);
   errno = saved_errno;
   return static_cast<ssize_t>(size_bytes);

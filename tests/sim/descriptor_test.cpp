@@ -54,6 +54,7 @@ class CmEvents : public EventSource {
  public:
   ~CmEvents() override { close(file_); }
   int descriptor() const override { return file_; }
+  int renumber() { return std::exchange(file_, dup(file_)); }  // gives the old descriptor
   void raise() override {
     rdma_ucm_create_id_resp created{};
     const rdma_ucm_create_id create{
@@ -186,6 +187,20 @@ TYPED_TEST(Events, ACancelledSleeperCostsNoEvent) {
   EXPECT_EQ(sleeper.join(), ECANCELED);
   this->source_.raise();
   EXPECT_EQ(this->source_.take(), 0);
+}
+
+// rping closes its channel under its event thread, and would exit if that thread's call failed.
+TEST(Descriptors, ASleeperInWriteOutlastsItsDescriptor) {
+  CmEvents source;
+  const Sleeper sleeper(source);
+  const int first = source.renumber();
+  ASSERT_EQ(close(first), 0);
+  catch_wake_ups(SA_RESTART);
+  const int before = wake_ups;
+  pthread_kill(sleeper.thread(), SIGUSR1);  // makes it go to sleep anew
+  while (wake_ups == before) std::this_thread::yield();
+  source.raise();
+  EXPECT_EQ(sleeper.join(), 0);
 }
 
 TEST(Descriptors, UnreadEventsGoWithTheirCq) {

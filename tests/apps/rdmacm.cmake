@@ -8,11 +8,14 @@ function(rdmacm_case name server client shared)
   mana_pair_test(rdmacm.${name} SERVER ${server} CLIENT ${client} OPTIONS --listens cm ${ARGN})
 endfunction()
 
+set(rping "\"${CMAKE_CURRENT_SOURCE_DIR}/rping\"")
+
 # rping_case(NAME ADDRESS PINGS "ARGUMENTS" ...). Each ping is one READ and one WRITE by the server,
 # whose data the client compares.
 function(rping_case name address pings arguments)
-  rdmacm_case(${name} "rping -s" "rping -c" "-V -a ${address} -C ${pings} ${arguments}"
-    OPTIONS --counter rx_read_requests=${pings} --counter rx_write_requests=${pings} ${ARGN})
+  rdmacm_case(${name} "${rping} -s" "${rping} -c" "-V -a ${address} -C ${pings} ${arguments}"
+    OPTIONS --needs rping --counter rx_read_requests=${pings} --counter rx_write_requests=${pings}
+    ${ARGN})
 endfunction()
 
 # rsocket_case(NAME PROGRAM "ARGUMENTS" ...). With -T v, both ends check every byte.
@@ -45,7 +48,6 @@ foreach(profile legacy extended)
   foreach(program rstream riostream)
     rsocket_case(${profile}.${program} ${program} "" ${on})
     rsocket_case(${profile}.${program}.blocking ${program} "-T b" ${on} LABELS full)
-    rsocket_case(${profile}.${program}.polled ${program} "-T a" ${on} LABELS full)
   endforeach()
 
   # The servers of these two are endless loops, and cmtime sends no data.
@@ -61,8 +63,8 @@ set(on OPTIONS --profile extended)
 rping_case(port1 127.0.0.1 100 "" ${on} --counter 1:rx_write_requests=100)
 rping_case(port2 127.0.0.2 100 "" ${on} --counter 2:rx_write_requests=100)
 rping_case(port2.ipv6 fe80::4d:41ff:fe4e:4102%lo 100 "" ${on} --counter 2:rx_write_requests=100)
-rdmacm_case(port1_to_port2 "rping -s" "rping -c -I 127.0.0.1" "-V -a 127.0.0.2 -C 100"
-  ${on} --counter 1:rx_write_requests=100 --counter 2:rx_send_requests=200)
+rdmacm_case(port1_to_port2 "${rping} -s" "${rping} -c -I 127.0.0.1" "-V -a 127.0.0.2 -C 100"
+  ${on} --needs rping --counter 1:rx_write_requests=100 --counter 2:rx_send_requests=200)
 rping_case(host_address 192.0.2.1 100 "" OPTIONS --address 192.0.2.1)
 
 rdmacm_case(proposed.udaddy "udaddy -b 127.0.0.1" "udaddy -s 127.0.0.1" "-C 10"

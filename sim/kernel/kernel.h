@@ -5,15 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "sim/adapter/config.h"
-#include "sim/kernel/host.h"
-#include "sim/kernel/profile.h"
-#include "sim/kernel/views.h"
+#include "sim/kernel/interface/host.h"
+#include "sim/kernel/interface/options.h"
+#include "sim/kernel/interface/results.h"
+#include "sim/kernel/interface/views.h"
 
 namespace mana::sim {
 
@@ -21,45 +21,6 @@ class Adapter;
 
 // The firmware that goes with a profile. Limits, numbering and behaviour may be changed freely.
 AdapterConfig adapter_config(Profile profile);
-
-struct KernelOptions {
-  Profile profile = Profile::kLegacy;
-  std::optional<uint64_t> memlock_bytes;  // RLIMIT_MEMLOCK of every process; none is unlimited
-  bool unprivileged = false;              // no CAP_NET_RAW and no CAP_SYS_RAWIO
-  std::optional<uint32_t> part_id;        // in place of the RDMA device's vendor_part_id
-  bool trace = false;
-  bool keeps_early_requests = false;  // see Kernel::age_early_requests()
-};
-
-// A file that a command made. The host must give the caller a descriptor for it (close-on-exec,
-// blocking) and store that descriptor's number in the caller's memory, or else close the file.
-struct NewFile {
-  FileId file;
-  FileKind kind;
-  uint64_t number_address;
-  uint32_t number_size_bytes;  // 4 or 8
-};
-
-struct CallResult {
-  int error = 0;  // 0 or a positive errno
-  std::optional<NewFile> new_file;
-};
-
-struct OpenResult {
-  int error = 0;
-  FileId file{};
-  FileKind kind{};
-};
-
-struct ReadResult {
-  int error = 0;
-  size_t size_bytes = 0;
-};
-
-struct MmapResult {
-  int error = 0;
-  uint32_t doorbell_page = 0;  // the adapter's number for it
-};
 
 // No call blocks: where Linux would sleep, the result is EAGAIN, and for a blocking descriptor the
 // host waits until the file is readable and calls again. Not thread-safe.

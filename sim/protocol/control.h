@@ -11,7 +11,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "sim/kernel/profile.h"
+#include "sim/kernel/interface/profile.h"
 #include "sim/protocol/descriptor.h"
 
 namespace mana::sim::host {

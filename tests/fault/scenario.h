@@ -8,7 +8,7 @@
 
 #include "sim/adapter/config.h"
 #include "sim/adapter/faulty_wire.h"
-#include "sim/kernel/profile.h"
+#include "sim/kernel/interface/profile.h"
 #include "tests/support/qp.h"
 #include "tests/support/random.h"
 

@@ -8,7 +8,7 @@
 #include <map>
 #include <optional>
 
-#include "sim/kernel/host.h"
+#include "sim/kernel/interface/host.h"
 
 namespace mana::test {
 

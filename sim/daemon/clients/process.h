@@ -8,7 +8,7 @@
 #include "sim/daemon/clients/files.h"
 #include "sim/daemon/fabric/reports.h"
 #include "sim/daemon/host/process_memory.h"
-#include "sim/kernel/host.h"
+#include "sim/kernel/interface/host.h"
 #include "sim/protocol/calls.h"
 
 namespace mana::sim::host {

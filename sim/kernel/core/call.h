@@ -8,7 +8,8 @@
 #include <type_traits>
 
 #include "sim/kernel/core/refusal.h"
-#include "sim/kernel/kernel.h"
+#include "sim/kernel/interface/results.h"
+#include "sim/kernel/interface/views.h"
 
 namespace mana::sim::kernel {
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "sim/kernel/host.h"
+#include "sim/kernel/interface/host.h"
 
 namespace mana::sim::kernel {
 

@@ -2,7 +2,7 @@
 // What each profile's kernel can do. The rest of the model asks here and never names a profile.
 #pragma once
 
-#include "sim/kernel/profile.h"
+#include "sim/kernel/interface/profile.h"
 
 namespace mana::sim::kernel {
 

@@ -9,7 +9,12 @@
 #include "sim/kernel/core/features.h"
 #include "sim/kernel/core/file.h"
 #include "sim/kernel/core/network.h"
-#include "sim/kernel/kernel.h"
+#include "sim/kernel/interface/options.h"
+#include "sim/kernel/interface/views.h"
+
+namespace mana::sim {
+class Adapter;
+}
 
 namespace mana::sim::kernel {
 

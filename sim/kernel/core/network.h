@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/kernel/host.h"
+#include "sim/kernel/interface/host.h"
 
 namespace mana::sim::kernel {
 

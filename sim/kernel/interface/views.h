@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/kernel/host.h"
+#include "sim/kernel/interface/host.h"
 
 namespace mana::sim {
 

@@ -14,10 +14,11 @@ class DoorbellPage {
   explicit DoorbellPage(void* page) : page_(static_cast<std::byte*>(page)) {}
 
   // The adapter sees all earlier stores first. The flush keeps the store from lingering in, or
-  // merging with the next one in, the CPU's write-combining buffer.
+  // merging with the next one in, the CPU's write-combining buffer. All the queues of a context
+  // ring at the same few addresses, under no common lock, so the store is atomic.
   MANA_INLINE void ring(uint32_t offset, uint64_t value) const {
     cpu::order_writes_to_device();
-    *reinterpret_cast<volatile uint64_t*>(page_ + offset) = value;
+    __atomic_store_n(reinterpret_cast<volatile uint64_t*>(page_ + offset), value, __ATOMIC_RELAXED);
     cpu::flush_write_combining();
   }
 

@@ -24,14 +24,16 @@ target_compile_definitions(contract_sim_test PRIVATE
   MANA_FEATURES_PAGE="${PROJECT_SOURCE_DIR}/docs/features.md")
 
 foreach(profile oldest legacy extended proposed)
-  mana_suite(contract.${profile} PROGRAM contract_test PROFILE ${profile} FILTER *)
+  mana_suite(contract.${profile} PROGRAM contract_test PROFILE ${profile} FILTER -*.Full_*)
+  mana_suite(contract.long.${profile} PROGRAM contract_test PROFILE ${profile} FILTER *.Full_*
+             LABELS full)
   mana_suite(contract.simulated.${profile} PROGRAM contract_sim_test PROFILE ${profile}
              FILTER -*.Full_*:Removal.*:Lossy.*:OwnNetwork.*)
 endforeach()
 
-mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended FILTER *
+mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended FILTER -*.Full_*
            ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
-mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FILTER *
+mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FILTER -*.Full_*
            ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)
 
 foreach(profile legacy extended)

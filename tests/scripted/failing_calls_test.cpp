@@ -9,6 +9,8 @@
 #include "tests/scripted/resources.h"
 #include "tests/scripted/script.h"
 
+extern "C" [[gnu::weak]] void __lsan_ignore_object(const void* object);
+
 namespace mana::test {
 namespace {
 
@@ -168,8 +170,11 @@ bool live_with_fault(const Story& story, Fault fault, uint64_t nth) {
   const int error = fault == Fault::kAllocation ? ENOMEM : ETIMEDOUT;
   fault == Fault::kAllocation ? watch.refuse(nth) : rig.kernel().fail_command(nth, error);
   Life life(rig, watch, error);
-  story.live(life, life.make(
-                       "a context", [&] { return ibv_open_device(*device); }, ibv_close_device));
+  ibv_context* context = life.make(
+      "a context", [&] { return ibv_open_device(*device); }, ibv_close_device);
+  // When its own allocation for a context fails, libibverbs keeps a reference to the device.
+  if (watch.refused_libibverbs() && __lsan_ignore_object) __lsan_ignore_object(*device);
+  story.live(life, context);
   life.end();
   return nth <= (fault == Fault::kAllocation ? watch.requests() : rig.kernel().command_count());
 }

@@ -19,10 +19,13 @@ const void* library_of(const void* address) {
                                                                    : nullptr;
 }
 
+bool is_in_libibverbs(const void* caller) {
+  return library_of(caller) == library_of(reinterpret_cast<const void*>(ibv_open_device));
+}
+
 bool is_watched(const void* caller) {
-  const void* library = library_of(caller);
-  return library == library_of(reinterpret_cast<const void*>(manadv_init_obj)) ||
-         library == library_of(reinterpret_cast<const void*>(ibv_open_device));
+  return is_in_libibverbs(caller) ||
+         library_of(caller) == library_of(reinterpret_cast<const void*>(manadv_init_obj));
 }
 
 bool refused(const void* caller) {
@@ -44,7 +47,9 @@ ResourceWatch::~ResourceWatch() {
 }
 
 bool ResourceWatch::grants(const void* caller) {
-  return !is_watched(caller) || ++requests_ != refused_request_;
+  if (!is_watched(caller) || ++requests_ != refused_request_) return true;
+  refused_libibverbs_ = is_in_libibverbs(caller);
+  return false;
 }
 
 void ResourceWatch::mapped(const void* caller, void* start, size_t size_bytes) {
@@ -57,6 +62,11 @@ void ResourceWatch::unmapped(void* start, size_t size_bytes) {
 }
 
 extern "C" {
+
+// LeakSanitizer excuses the dynamic loader by malloc's caller, which the wrappers below hide.
+const char* __lsan_default_suppressions() {
+  return "leak:ld-linux\n";
+}
 
 void* malloc(size_t size_bytes) noexcept {
   return refused(__builtin_return_address(0)) ? nullptr : MANA_NEXT(malloc)(size_bytes);

@@ -20,6 +20,7 @@ class ResourceWatch final : MappingWatcher {
   uint64_t requests() const { return requests_; }
   // Refuses the nth of them from now; 1 is the next.
   void refuse(uint64_t nth) { refused_request_ = requests_ + nth; }
+  bool refused_libibverbs() const { return refused_libibverbs_; }
   size_t live_mappings() const { return mappings_.size(); }
 
   bool grants(const void* caller);
@@ -31,6 +32,7 @@ class ResourceWatch final : MappingWatcher {
 
   uint64_t requests_ = 0;
   uint64_t refused_request_ = 0;
+  bool refused_libibverbs_ = false;
   std::map<void*, size_t> mappings_;
 };
 

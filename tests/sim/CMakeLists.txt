@@ -10,7 +10,10 @@ mana_test_program(sim_inside
   SOURCES descriptor_test.cpp path_test.cpp process_test.cpp signal_test.cpp
   LIBRARIES test_support)
 add_dependencies(sim_inside mana-sim)
-mana_test(sim.inside COMMAND mana-sim run --private --strict -- $<TARGET_FILE:sim_inside>)
+# AddressSanitizer leaves a cancelled thread's frames poisoned, and then trips over them itself as
+# it removes that thread's signal stack.
+mana_test(sim.inside COMMAND mana-sim run --private --strict -- $<TARGET_FILE:sim_inside>
+          ENVIRONMENT ASAN_OPTIONS=use_sigaltstack=0)
 
 add_executable(sim_actor actor.cpp mischief.cpp)
 add_dependencies(sim_actor mana-sim)

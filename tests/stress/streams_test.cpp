@@ -15,7 +15,8 @@ struct Style {
 
 class Streams : public Pair {
  protected:
-  Streams() : Pair({.extended_cqs = true}) {}
+  // One wait covers a whole stream.
+  Streams() : Pair({.extended_cqs = true}) { device.set_patience_seconds(600); }
 
   static QpOptions queues(uint32_t depth, uint32_t sges = 4) {
     return {depth, depth, sges, 2, 200, false, IBV_QPT_RC, kRcSendOps};
@@ -116,7 +117,6 @@ TEST_F(Streams, TheShallowestQueues) {
 }
 
 TEST_F(Streams, Full_TheShallowestQueuesPastSixteenBits) {
-  device.set_patience_seconds(600);
   for (const uint32_t depth : {1, 3}) {
     reconnect(queues(depth));
     run(random.next(), 70'000);

@@ -164,11 +164,19 @@ TEST_F(Threads, V89_TheEventThreadFailsAQpThatHasNoLocks) {
   const Cq cq = make_extended_cq(device, 32, nullptr, IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
   // Destroying a QP withdraws its unread event, which would leave a blocking read stuck.
   ASSERT_EQ(fcntl(device.context()->async_fd, F_SETFL, O_NONBLOCK), 0);
+  // ThreadSanitizer cannot see that the kernel puts a QP's event after its creation.
+  std::atomic<int> created = 0;
+  std::atomic<int> known = 0;
   Workers workers;
-  workers.loop([&] { device.try_event(); });
-  for (int round = 0; round < 30; ++round) {
+  workers.loop([&] {
+    known = created.load();
+    device.try_event();
+  });
+  for (int round = 1; round <= 30; ++round) {
     const Qp qp(device, domain.get(), cq, cq);
     b.renew({});
+    created = round;
+    device.wait_until([&] { return known == round; }, "the event thread");
     connect(qp, b.qp);
     b.qp.post(wr::write(0, {b.buffer.sge(0, 8)}, {}));
     ibv_wc_status status = IBV_WC_SUCCESS;

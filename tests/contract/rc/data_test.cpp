@@ -146,9 +146,17 @@ TEST_F(Data, V40_LengthsAroundEachMtuWork) {
   }
 }
 
-TEST_F(Data, V40_TheLongestMessageWorksAtEachMtu) {
+TEST_F(Data, V40_TheLongestMessageWorks) {
   const size_t longest = device.port_attributes().max_msg_sz;
   ASSERT_GE(longest, 16U << 20);
+  const Buffer near(a.pd.get(), longest);
+  const Buffer far(b.pd.get(), longest);
+  reconnect({}, {.mtu = kMtus.back()});
+  expect_transfer(IBV_WR_SEND, near, far, longest);
+}
+
+TEST_F(Data, Full_V40_TheLongestMessageWorksAtEachMtu) {
+  const size_t longest = device.port_attributes().max_msg_sz;
   const Buffer near(a.pd.get(), longest);
   const Buffer far(b.pd.get(), longest);
   for (size_t i = 0; i < kMtus.size(); ++i) {

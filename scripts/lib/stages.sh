@@ -44,6 +44,6 @@ run_traffic() {
       die "$output"
     [[ $output == *"provider    $BUILD_ROOT/$1/lib/"* && $output == *"libibverbs  $2/"* ]] ||
       die "other libraries were loaded: $output"
-    say "$profile: ${output##*$'\n'}"
+    say "$profile: $(grep '^Checks:' <<<"$output")"
   done
 }

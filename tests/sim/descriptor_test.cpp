@@ -65,13 +65,13 @@ class CmEvents : public EventSource {
         .id = created.id};
     ASSERT_EQ(command(RDMA_USER_CM_CMD_RESOLVE_IP, resolve), 0);
   }
-  int take() override {
+  // Cancellation skips the code by which AddressSanitizer cleans up this frame and the next.
+  [[gnu::no_sanitize("address")]] int take() override {
     return command(RDMA_USER_CM_CMD_GET_EVENT,
                    rdma_ucm_get_event{.response = reinterpret_cast<uintptr_t>(&event_)});
   }
 
  private:
-  // Cancellation skips the code by which AddressSanitizer cleans up a frame.
   template <class Body>
   [[gnu::no_sanitize("address")]] int command(uint32_t number, const Body& body) const {
     const struct {

@@ -4,17 +4,15 @@
 
 set(fabric_address 192.0.2.1)
 
-# Ten round trips at each of six sizes, from 64 bytes to 1 MiB.
+# Ten round trips at each of six sizes, from 64 bytes to 1 MiB. Reliable datagrams are left to MPI:
+# with those, an end of fi_pingpong can lose its last completions to its peer's shutdown.
 math(EXPR fi_pingpong_bytes "2 * 10 * (64 + 256 + 1024 + 4096 + 65536 + 1048576)")
+set(fi_pingpong fi_pingpong -p verbs -e msg -c -I 10)
 foreach(profile legacy extended)
-  # Asked for reliable datagrams, libfabric puts its ofi_rxm layer over verbs.
-  foreach(endpoint msg rdm)
-    set(words fi_pingpong -p verbs -e ${endpoint} -c -I 10)
-    mana_pair_test(libfabric.${profile}.${endpoint}
-      SERVER ${words} CLIENT ${words} ${fabric_address}
-      OPTIONS --profile ${profile} --address ${fabric_address} --listens tcp
-              --expect "^1m +10 +=10 " --counter rx_bytes=${fi_pingpong_bytes})
-  endforeach()
+  mana_pair_test(libfabric.${profile}
+    SERVER ${fi_pingpong} CLIENT ${fi_pingpong} ${fabric_address}
+    OPTIONS --profile ${profile} --address ${fabric_address} --listens tcp
+            --expect "^1m +10 +=10 " --counter rx_bytes=${fi_pingpong_bytes})
 endforeach()
 
 find_package(PkgConfig REQUIRED)

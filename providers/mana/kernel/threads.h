@@ -21,6 +21,11 @@ class Mutex {
     pthread_mutex_lock(&mutex_);
     cancel_state_ = state;
   }
+  bool try_lock() {
+    if (pthread_mutex_trylock(&mutex_) != 0) return false;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    return true;
+  }
   void unlock() {
     const int state = cancel_state_;
     pthread_mutex_unlock(&mutex_);

@@ -2,6 +2,7 @@
 #include "providers/mana/datapath/poll/completion_queue.h"
 
 #include <cerrno>
+#include <optional>
 
 namespace mana {
 namespace {
@@ -55,6 +56,8 @@ bool serve(Tracker& tracker, Completions& out) {
 
 // While there is a backlog new CQEs join it, so neither they nor a flush can starve the other.
 int CompletionQueue::take_rest(Completions& out) {
+  // First as well as last, or QPs that fill every poll would keep a failure from ever showing.
+  if (!out.full() && !failures_.empty()) run_failure_handler();
   do {
     if (attention_.reasons() & Attention::kAlerts) notifier_.move_alerts_to(backlog_);
     read_rings([&](Tracker* tracker) {
@@ -154,48 +157,70 @@ void CompletionQueue::serve_backlog(Completions& out) {
   attention_.clear(Attention::kBacklog);
 }
 
-// The handler makes a system call and takes locks of its own, so other pollers carry on meanwhile.
+// The handler makes a system call, so other pollers carry on meanwhile. A tracker stays listed
+// until its QP has stopped, since the handler gives up rather than wait for another thread's verb.
+// Returns whether one has.
 bool CompletionQueue::run_failure_handler() {
   Tracker* tracker = failures_.pop_front();
-  if (!tracker) return false;
-  if (failures_.empty()) attention_.clear(Attention::kFailures);
+  while (tracker && tracker->stopped()) tracker = failures_.pop_front();
+  if (!tracker) {
+    attention_.clear(Attention::kFailures);
+    return false;
+  }
+  failures_.push_back(*tracker);
   const FailureHandler handler = tracker->pin();
   lock_.unlock();
   handler.call(handler.owner);
+  const bool stopped = tracker->stopped();
   tracker->unpin();
   lock_.lock();
-  return true;
+  return stopped;
 }
+
+// A completion's handler may well create or destroy a QP, in the middle of its poll batch.
+class [[nodiscard]] CompletionQueue::ControlGuard {
+ public:
+  explicit ControlGuard(SignedSpinLock& lock) {
+    if (!lock.held_by_this_thread()) guard_.emplace(lock);
+  }
+
+ private:
+  std::optional<Guard<SignedSpinLock>> guard_;
+};
 
 void CompletionQueue::add_ring(CqRing& ring) {
   notifier_.add_ring(ring);
 }
 
 bool CompletionQueue::reserve_route(Tracker::Side side) {
-  const uint32_t count = routes_[side].buckets_wanted();
+  const auto wanted = [&] {
+    const ControlGuard guard(lock_);
+    return routes_[side].buckets_wanted();
+  };
+  const uint32_t count = wanted();
   if (count == 0) return true;
   auto buckets = make_zeroed_array<RouteTable::Bucket>(count);
   if (!buckets) return false;
-  const Guard guard(lock_);
-  routes_[side].grow(buckets, count);
+  const ControlGuard guard(lock_);
+  if (routes_[side].buckets_wanted() == count) routes_[side].grow(buckets, count);
   return true;
 }
 
 void CompletionQueue::attach(Tracker& tracker) {
-  const Guard guard(lock_);
+  const ControlGuard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].insert(tracker);
 }
 
 void CompletionQueue::detach(Tracker& tracker) {
-  const Guard guard(lock_);
+  const ControlGuard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].remove(tracker);
   forget(tracker);
 }
 
 void CompletionQueue::reset(Tracker& tracker) {
-  const Guard guard(lock_);
+  const ControlGuard guard(lock_);
   absorb_rings();
   forget(tracker);
 }
@@ -210,7 +235,7 @@ void CompletionQueue::forget(Tracker& tracker) {
 }
 
 void CompletionQueue::hold_doorbells(SendTracker& tracker, bool hold) {
-  const Guard guard(lock_);
+  const ControlGuard guard(lock_);
   tracker.hold_doorbells(hold);
   if (!hold) {
     Completions no_room{};
@@ -219,7 +244,7 @@ void CompletionQueue::hold_doorbells(SendTracker& tracker, bool hold) {
 }
 
 bool CompletionQueue::holds_more_than(uint32_t count) {
-  const Guard guard(lock_);
+  const ControlGuard guard(lock_);
   notifier_.move_alerts_to(backlog_);
   absorb_rings();
   uint64_t found = 0;

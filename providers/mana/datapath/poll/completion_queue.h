@@ -32,7 +32,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   // The steps of a poll, from the cheapest to the most general, for a caller that holds the lock.
   // The first two return false if the next must follow, and need room for one completion. The last
   // may release the lock for a while, and returns the error for a poll that delivers nothing, or 0.
-  SpinLock& lock() { return lock_; }
+  SignedSpinLock& lock() { return lock_; }
   bool take_sole_completion(ibv_wc& completion);
   bool take_common(Completions& out);
   int take_rest(Completions& out);
@@ -42,12 +42,14 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   Notifier& notifier() { return notifier_; }
 
-  // The calls below take the lock. Those that change the set of rings or trackers must not overlap.
+  // These two must not overlap. Only the newest ring can be removed, while the CQ is destroyed.
   void add_ring(CqRing& ring);
-  // Only the newest, and only while the CQ is being destroyed.
   void remove_ring(const CqRing& ring) { ring_.detach(ring); }
 
-  // Makes sure that attach() has room for one more tracker of this side.
+  // The calls below take the lock, unless their thread holds it for a batch. Their caller must hold
+  // no lock of the CQ's that a thread inside a batch could wait for.
+
+  // Keeps lookups short with one more tracker of this side. False if memory ran out.
   [[nodiscard]] bool reserve_route(Tracker::Side side);
   void attach(Tracker& tracker);
   void detach(Tracker& tracker);
@@ -62,6 +64,8 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   bool holds_more_than(uint32_t count);
 
  private:
+  class ControlGuard;
+
   int lock_and_poll(int capacity, ibv_wc* completions);
   int poll_on(int capacity, Completions out);
   int finish_poll(int capacity, Completions out);
@@ -86,7 +90,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   CqRing ring_;
   Attention attention_;
-  SpinLock lock_;
+  SignedSpinLock lock_;
   std::array<RouteTable, 2> routes_;  // by Tracker::Side
   List<Tracker, Backlog> backlog_;
   List<Tracker, Failed> failures_;

@@ -184,7 +184,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   bool reserve_read(uint32_t wqe_bytes);
   void set_mtu(uint32_t mtu_bytes);
 
-  // All that a plain request touches fills two cache lines, which the poller only reads.
+  // All that a plain WRITE or SEND touches fills two cache lines, which the poller only reads.
   SpinLock lock_;
   Gate gate_;
   Format format_;
@@ -195,12 +195,12 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   SideCursor side_;
   uint32_t forced_flags_;
   uint32_t mtu_bytes_ = 0;
+  uint32_t fixed_bytes_;
   uint64_t base_header_ = 0;
   WorkRing ring_;
   Records<SendRecord> records_;
   DoorbellPage doorbell_;
   gdma::RollbackArea* rollback_;
-  uint32_t fixed_bytes_;
 
   uint32_t published_head_bytes_ = 0;  // these two are for abort()
   bool published_after_mm_ = false;

@@ -58,7 +58,8 @@ struct QueueName {
   }
 };
 
-// Told, with no lock held, that the adapter reported an error, so that it can move the QP to ERR.
+// Told, without the CQ's lock, that the adapter reported an error, so that it can move the QP to
+// ERR. It must not wait for a lock, and is told again until it has.
 struct FailureHandler {
   void (*call)(void* owner);
   void* owner;
@@ -96,6 +97,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   // These need no lock.
   uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }
   bool saw_error() const { return mode() == Mode::kErrorSeen; }
+  bool stopped() const { return stopped_.load(std::memory_order_acquire); }
   // Promises that the adapter has written its last CQE for the QP and touches no more memory.
   void mark_stopped(uint32_t posted_index) {
     stopped_at_index_ = posted_index;
@@ -103,7 +105,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   }
 
   // Call before emptying the CQ's rings, which then hold all that preceded the stop.
-  void allow_flush_if_stopped() { may_flush_ = stopped_.load(std::memory_order_acquire); }
+  void allow_flush_if_stopped() { may_flush_ = stopped(); }
 
   // Keeps the owner alive while its handler runs outside the lock.
   FailureHandler pin() {

@@ -114,13 +114,18 @@ int Cq::add_ring() {
   return 0;
 }
 
+int Cq::size() {
+  const Guard guard(control_mutex_);
+  return cqe;
+}
+
 int Cq::resize(int entries) {
   if (ethernet_) return refuse(context, EOPNOTSUPP, "an Ethernet CQ cannot be resized");
   if (const int error = check_size(entries)) return error;
-  const Guard guard(control_mutex_);
-  if (entries < cqe && queue_->holds_more_than(entries)) {
+  if (entries < size() && queue_->holds_more_than(entries)) {
     return refuse(context, EINVAL, "the CQ holds more than %d completions", entries);
   }
+  const Guard guard(control_mutex_);
   if (find_ring([&](const Ring& ring) { return !ring.holds({}, entries); })) {
     return refuse(context, EBUSY, "the CQ's QPs could overrun their ring, which cannot be moved");
   }
@@ -148,8 +153,8 @@ manadv_cq Cq::describe() const {
 }
 
 int Cq::Place::reserve(Tracker::Side side, CqLoad load) {
-  const Guard guard(cq_->control_mutex_);
   if (!queue().reserve_route(side)) return refuse(cq_->context, ENOMEM, "no memory to route CQEs");
+  const Guard guard(cq_->control_mutex_);
   if (const int error = cq_->find_room(load, ring_)) return error;
   load_ = load;
   ring_->load.completions += load.completions;
@@ -162,16 +167,6 @@ Cq::Place::~Place() {
   const Guard guard(cq_->control_mutex_);
   ring_->load.completions -= load_.completions;
   ring_->load.overhead -= load_.overhead;
-}
-
-void Cq::Place::attach(Tracker& tracker) const {
-  const Guard guard(cq_->control_mutex_);
-  queue().attach(tracker);
-}
-
-void Cq::Place::detach(Tracker& tracker) const {
-  const Guard guard(cq_->control_mutex_);
-  queue().detach(tracker);
 }
 
 }  // namespace mana

@@ -65,6 +65,7 @@ class Cq : public ibv_cq_ex, public Shared {
     Owned<FurtherRing> older;
   };
 
+  int size();
   int check_size(int64_t entries);
   int find_room(CqLoad load, Ring*& ring);
   int add_ring();
@@ -92,9 +93,6 @@ class Cq::Place {
   int reserve(Tracker::Side side, CqLoad load);
   uint32_t ring_handle() const { return ring_->created.handle; }
   CompletionQueue& queue() const { return cq_->queue(); }
-
-  void attach(Tracker& tracker) const;
-  void detach(Tracker& tracker) const;
 
  private:
   Use<Cq> cq_;

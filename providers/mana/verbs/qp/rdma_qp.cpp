@@ -21,8 +21,8 @@ int RdmaQp::open(const ibv_qp_init_attr_ex& attr) {
   if (const int error = create_in_kernel(attr, ids)) return error;
 
   start_data_path(ids);
-  send_place_.attach(send_queue().tracker());
-  recv_place_.attach(recv_queue().tracker());
+  send_place_.queue().attach(send_queue().tracker());
+  recv_place_.queue().attach(recv_queue().tracker());
   Context& device = Context::of(qp_base.context);
   const Guard guard(device.qps_mutex);
   device.qps.push_back(*this);
@@ -53,11 +53,7 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
   const bool shared = !pd_->single_threaded();
   const auto sq = [](uint32_t id) { return id ? QueueName::sq(id) : QueueName::none(); };
   const auto rq = [](uint32_t id) { return id ? QueueName::rq(id) : QueueName::none(); };
-  const FailureHandler on_failure{[](void* owner) {
-                                    auto& qp = *static_cast<RdmaQp*>(owner);
-                                    const Guard guard(qp.mutex_);
-                                    qp.follow_failure();
-                                  },
+  const FailureHandler on_failure{[](void* qp) { static_cast<RdmaQp*>(qp)->handle_error_cqe(); },
                                   this};
 
   const SendQueue::Config send{
@@ -115,8 +111,8 @@ int RdmaQp::close() {
     const Guard guard(Context::of(qp_base.context).qps_mutex);
     List<RdmaQp>::remove(*this);
   }
-  send_place_.detach(send_queue().tracker());
-  recv_place_.detach(recv_queue().tracker());
+  send_place_.queue().detach(send_queue().tracker());
+  recv_place_.queue().detach(recv_queue().tracker());
   while (queues_->pinned()) sched_yield();
   return 0;
 }

@@ -33,6 +33,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   int create_in_kernel(const ibv_qp_init_attr_ex& attr, QueueIds& ids);
   void start_data_path(const QueueIds& ids);
   int mtu_of_port(ibv_mtu& mtu);
+  void handle_error_cqe();
   void enter(ibv_qp_state to);
 
   // These need the mutex.

@@ -70,11 +70,19 @@ void RdmaQp::follow_failure() {
   enter(IBV_QPS_ERR);
 }
 
-// The event waits in a queue, and may be read after the QP has been reset and connected anew. Then
-// the firmware can tell: it lets only a healthy QP stay in RTS.
+// The poller may be inside a post batch, for which the mutex's holder is waiting.
+void RdmaQp::handle_error_cqe() {
+  if (!mutex_.try_lock()) return;
+  follow_failure();
+  mutex_.unlock();
+}
+
+// The event waits in a queue, and may be read after the QP has been reset and connected anew. In
+// RTS the firmware can tell: it lets only a healthy QP stay there. Before that, a new failure shows
+// by its error CQE or when the next modify is refused.
 void RdmaQp::handle_fatal_event() {
   const Guard guard(mutex_);
-  if (state() == IBV_QPS_RESET || (was_reset_ && state() == IBV_QPS_INIT)) return;
+  if (state() == IBV_QPS_RESET || (was_reset_ && state() < IBV_QPS_RTS)) return;
   if (was_reset_ && state() == IBV_QPS_RTS && !closing_ && set_state_in_kernel(IBV_QPS_RTS) == 0) {
     return;
   }

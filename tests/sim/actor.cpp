@@ -44,7 +44,8 @@ std::string ring_nonsense(Loopback& loop) {
 
 std::string register_megabyte(Loopback& loop) {
   std::vector<char> memory(1 << 20);
-  const Mr mr(ibv_reg_mr(loop.pd.get(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE));
+  const Mr mr(
+      ibv_reg_mr(loop.pd.get(), memory.data(), memory.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}));
   return outcome(mr.get());
 }
 

@@ -66,14 +66,14 @@ class CmEvents : public EventSource {
     ASSERT_EQ(command(RDMA_USER_CM_CMD_RESOLVE_IP, resolve), 0);
   }
   // Cancellation skips the code by which AddressSanitizer cleans up this frame and the next.
-  [[gnu::no_sanitize("address")]] int take() override {
+  [[gnu::no_sanitize_address]] int take() override {
     return command(RDMA_USER_CM_CMD_GET_EVENT,
                    rdma_ucm_get_event{.response = reinterpret_cast<uintptr_t>(&event_)});
   }
 
  private:
   template <class Body>
-  [[gnu::no_sanitize("address")]] int command(uint32_t number, const Body& body) const {
+  [[gnu::no_sanitize_address]] int command(uint32_t number, const Body& body) const {
     const struct {
       rdma_ucm_cmd_hdr header;
       Body body;

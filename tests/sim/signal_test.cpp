@@ -23,7 +23,7 @@ void record_fault(int /*signal*/, siginfo_t* info, void* /*context*/) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-[[gnu::no_sanitize("address")]] int overflow_stack(const volatile char* outer) {
+[[gnu::no_sanitize_address]] int overflow_stack(const volatile char* outer) {
   const volatile char frame[1024] = {*outer};
   return frame[0] == 1 ? 0 : overflow_stack(frame) + frame[1];
 }

@@ -102,26 +102,27 @@ TEST_F(Threads, V87_AllPostPollArmAndModifyAtOnceAndEachCompletionGoesToOnePolle
 TEST_F(Threads, V87_ResetRacesWithPostsAndPolls) {
   constexpr uint64_t kMostIds = 1 << 20;
   Tally tally(kMostIds);
-  std::atomic<uint64_t> next_id = 0;
-  const auto post = [&](auto request) {
-    request.wr.wr_id = next_id.fetch_add(1, std::memory_order_relaxed);
-    if (request.wr.wr_id >= kMostIds) return;
+  uint64_t send_id = 0;
+  uint64_t recv_id = 1;
+  std::atomic<bool> out_of_ids = false;
+  const auto post = [&](const auto& request, uint64_t& id) {
+    if (id >= kMostIds) return out_of_ids.store(true, std::memory_order_relaxed);
     const int error = a.qp.try_post(request);
     EXPECT_TRUE(error == 0 || error == EINVAL || error == ENOMEM) << errno_name(error);
+    if (error == 0) id += 2;
   };
   Workers workers;
-  workers.loop([&] { post(wr::send(0)); });
-  workers.loop([&] { post(wr::recv(0)); });
+  workers.loop([&] { post(wr::send(send_id), send_id); });
+  workers.loop([&] { post(wr::recv(recv_id), recv_id); });
   workers.loop([&] { tally.add(a.send_cq.poll(3)); });
   workers.loop([&] { tally.add(poll_batch(a.recv_cq, 3)); });
   for (uint32_t round = 0; round < 60; ++round) {
     if (round % 3 == 0) a.qp.move_to(IBV_QPS_ERR);
     a.qp.move_to(IBV_QPS_RESET);
     a.qp.connect_to(a.qp.address(), {.psn = round << 16});
-    settle();
+    const size_t before = tally.total();
+    device.wait_until([&] { return tally.total() > before || out_of_ids; }, "traffic after RESET");
   }
-  workers.finish();
-  EXPECT_GT(tally.total(), 0U);
 }
 
 // One thread's send CQ is the other's receive CQ, so taking both locks in role order deadlocks.

@@ -104,6 +104,9 @@ void check_no_waiting(Side& side) {
   side.meet();
   settle();
   for (size_t at = 0; at < kWrites; ++at) side.expect(side.send_cq(), extents[at].offset);
+  // A surplus report, still unread when the SEND finishes, could cover it by luck.
+  settle();
+  require(!side.poll(side.send_cq()), "a SEND completed without a receive");
   side.meet();
   side.expect(side.send_cq(), extents[kWrites].offset);
 }

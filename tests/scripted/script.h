@@ -114,9 +114,11 @@ class Script {
 // The READ ring's doorbell as Script::doorbells() tells it. Only the legacy format counts the WQEs.
 std::string read_bell(Format format, uint32_t position, uint32_t count);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare
 #define MANA_IN_BOTH_FORMATS(Suite)                                                      \
   using Suite = testing::TestWithParam<Format>;                                          \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Format::kLegacy, Format::kExtended), \
                            testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace mana::test

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // For the steps of a hot loop, whose constant arguments must fold away at every optimisation level.
 #define MANA_INLINE __attribute__((always_inline)) inline
@@ -14,6 +15,12 @@ inline constexpr size_t kCacheLineBytes = 64;
 // Keeps the compiler from turning a short loop of stores into a call of memset.
 MANA_INLINE void keep_loop() {
   asm volatile("");
+}
+
+// The address may lie outside the object.
+MANA_INLINE void prefetch_for_writing(const void* object, size_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(object) + offset),
+                     1);
 }
 
 #if defined(__x86_64__)

@@ -48,10 +48,18 @@ MANA_INLINE void store_sge(std::byte* to, const ibv_sge& sge) {
   store_slot(to, sge.addr, std::rotl(length_and_key, 32));
 }
 
+// Stores limit the speed of a list, so there an SGE moves as one vector. A lone request's SGE may
+// still be in registers or on its way to the cache, where a vector load would stall.
+enum class SgeCopy : bool { kByHalves, kAsVector };
+
 // For a list of at most one.
-MANA_INLINE void store_only_sge(std::byte* to, SgeList sges) {
+MANA_INLINE void store_only_sge(std::byte* to, SgeList sges, SgeCopy copy) {
+  using Words = uint32_t __attribute__((vector_size(gdma::kSgeBytes)));
   if (sges.empty()) {
     store_sge(to, gdma::kDummySge);
+  } else if (copy == SgeCopy::kAsVector) {
+    const auto words = std::bit_cast<Words>(sges[0]);
+    store(to, Words{words[0], words[1], words[3], words[2]});
   } else {
     store_sge(to, sges[0]);
   }
@@ -83,7 +91,7 @@ class WorkRing {
 
   // Writes the WQE of a receive or of a READ's destination, and returns its size.
   MANA_INLINE uint32_t store_scatter_wqe(uint32_t position, uint32_t header_flags, uint64_t oob,
-                                         SgeList sges) const {
+                                         SgeList sges, SgeCopy copy) const {
     using namespace gdma;
     const auto count = uint32_t(sges.size());
     const uint32_t bytes = wqe_bytes(kSmallOobEnd, count);
@@ -92,7 +100,7 @@ class WorkRing {
     std::byte* wqe = at(position);
     store_slot(wqe, word_pair(0, header), oob);
     if (count <= 1) {
-      store_only_sge(wqe + kSmallOobEnd, sges);
+      store_only_sge(wqe + kSmallOobEnd, sges, copy);
     } else {
       store_sges(position + kSmallOobEnd, bytes - kSmallOobEnd, sges);
     }

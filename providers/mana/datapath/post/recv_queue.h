@@ -54,7 +54,7 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
     RecvRecord& record = records_[index++];
     record.wr_id = wr_id;
     record.start_bytes = head_bytes;
-    head_bytes += ring_.store_scatter_wqe(head_bytes, 0, 0, sges);
+    head_bytes += ring_.store_scatter_wqe(head_bytes, 0, 0, sges, SgeCopy::kByHalves);
   }
 
   // Takes receives of one SGE for as long as room for them is known, and returns the first other.

@@ -31,7 +31,8 @@ struct SendWqe {
   gdma::WqeType type;
   uint32_t request;  // type, flags and first PSN
   uint32_t length;
-  SgeList sges;      // none for READ, whose list goes to the requester RQ
+  SgeList sges;  // none for READ, whose list goes to the requester RQ
+  SgeCopy sge_copy;
   uint16_t rsn = 0;  // an extended READ's number
 };
 
@@ -108,10 +109,10 @@ MANA_INLINE uint32_t store_legacy(const Place& place, uint64_t base, const SendW
   if (count > 1) {
     place.ring().store_sges(place.position() + sge_offset, bytes - sge_offset, request.sges);
   } else if (long_oob) {
-    store_only_sge(place.second_unit() + kSgeBytes, request.sges);
+    store_only_sge(place.second_unit() + kSgeBytes, request.sges, request.sge_copy);
   } else {
     std::byte* slots = place.second_unit();
-    store_only_sge(slots, request.sges);
+    store_only_sge(slots, request.sges, request.sge_copy);
     clear_slot(slots + kSgeBytes);
   }
   return bytes;
@@ -132,7 +133,7 @@ MANA_INLINE void store_extended(std::byte* wqe, uint64_t base, uint32_t ssn, con
   if (read) store(wqe + send_oob::kExtension, request.rsn);
   if (request.type == WqeType::kWriteImm) store(wqe + send_oob::kExtension, be32toh(wr.imm_data));
   std::byte* slot = wqe + kLongOobEnd;
-  if (request.sges.empty()) store_sge(slot, kDummySge);
+  if (request.sges.size() <= 1) return store_only_sge(slot, request.sges, request.sge_copy);
   for (const ibv_sge& sge : request.sges) store_sge(std::exchange(slot, slot + kSgeBytes), sge);
 }
 

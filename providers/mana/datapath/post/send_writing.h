@@ -21,6 +21,8 @@ constexpr uint64_t one_sge(ibv_wr_opcode opcode) {
 // Works on the queue's own cursor, for any request.
 class SendQueue::AtCursor {
  public:
+  static constexpr SgeCopy kSgeCopy = SgeCopy::kByHalves;
+
   explicit AtCursor(SendQueue& queue) : queue_(queue), cursor_(queue.cursor_) {}
 
   MANA_INLINE gdma::Psn psn() const { return cursor_.psn; }
@@ -33,6 +35,13 @@ class SendQueue::AtCursor {
   MANA_INLINE uint32_t position() const { return cursor_.head_bytes; }
   MANA_INLINE std::byte* first_unit() const { return ring().at(position()); }
   MANA_INLINE std::byte* second_unit() const { return ring().at(position() + gdma::kUnitBytes); }
+
+  // Among many QPs the next request would find both its lines in memory, and the doorbell waits
+  // for them. Asked for now, they stay in an outer cache at least.
+  MANA_INLINE void prefetch_next() const {
+    cpu::prefetch_for_writing(&record(), 2 * sizeof(SendRecord) - 1);
+    cpu::prefetch_for_writing(first_unit(), kShortWqeBytes);
+  }
 
   MANA_INLINE void finish_extended(std::byte* wqe, size_t sges, bool after_reads) {
     send_wqe::clear_spare_slots(wqe, queue_.fixed_bytes_, sges);
@@ -60,6 +69,8 @@ class SendQueue::AtCursor {
 // Works in registers, for plain requests between which neither ring nor records wrap.
 class SendQueue::InRun {
  public:
+  static constexpr SgeCopy kSgeCopy = SgeCopy::kAsVector;
+
   explicit InRun(SendQueue& queue)
       : ring_(queue.ring_),
         fixed_bytes_(queue.fixed_bytes_),
@@ -77,6 +88,9 @@ class SendQueue::InRun {
   MANA_INLINE uint32_t position() const { return head_bytes_; }
   MANA_INLINE std::byte* first_unit() const { return wqe_; }
   MANA_INLINE std::byte* second_unit() const { return wqe_ + gdma::kUnitBytes; }
+
+  // The CPU follows a run by itself.
+  void prefetch_next() const {}
 
   // A run has no fences, and its spare slots are cleared after it.
   void finish_extended(std::byte* /*wqe*/, size_t /*sges*/, bool /*after_reads*/) {}
@@ -151,9 +165,11 @@ MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Req
               .request = place.psn().top_bits() + request_flags(request.send_flags) +
                          uint32_t(request.type),
               .length = request.length,
-              .sges = request.sges};
+              .sges = request.sges,
+              .sge_copy = Place::kSgeCopy};
 
   SendRecord& record = place.record();
+  place.prefetch_next();
   record.wr_id = wr.wr_id;
   record.request = wqe.request + Psn(request.packets - 1).top_bits();
   record.length = request.length;
@@ -185,7 +201,7 @@ MANA_INLINE void SendQueue::write_read_destination(gdma::Psn first_psn, uint32_t
   std::byte* const destination = read_ring_.at(side_.read_head_bytes);
   side_.read_head_bytes +=
       read_ring_.store_scatter_wqe(side_.read_head_bytes, wqe_header::CheckSn::kMask,
-                                   first_psn.raw(), std::exchange(wqe.sges, {}));
+                                   first_psn.raw(), std::exchange(wqe.sges, {}), wqe.sge_copy);
   ++side_.read_count;
   if constexpr (F == Format::kExtendedRc) {
     wqe.rsn = uint16_t(side_.read_count);

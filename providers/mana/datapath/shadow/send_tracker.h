@@ -185,13 +185,15 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   bool flush(Completions& out);
   void run();
 
+  // Packed, so that all that a report touches fills the cache line that the base class began.
   gdma::Psn acked_;
-  uint32_t unsignaled_end_ = kFirstRecordIndex;  // no record from the tail up to here is signaled
-  uint64_t arm_at_zero_;                         // the doorbell for PSN 0
+  uint64_t arm_at_zero_;  // the doorbell for PSN 0
   const SendsPosted* posted_;
   uint32_t* left_units_;  // in the rollback area, or else unused_left_units_
   DoorbellPage doorbell_;
-  Records<SendRecord> records_;
+  [[no_unique_address]] Records<SendRecord> records_;
+  uint32_t unsignaled_end_ = kFirstRecordIndex;  // no record from the tail up to here is signaled
+
   MmTracker mm_;
 
   // UC and UD: the oldest record that no CQE has covered, and where its WQE starts.

@@ -174,7 +174,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   Side side_;
   std::atomic<Mode> mode_{Mode::kClosed};
 
-  std::atomic<uint32_t> direct_name_{QueueName::none().bits};
+  alignas(cpu::kCacheLineBytes) std::atomic<uint32_t> direct_name_{QueueName::none().bits};
   std::atomic<uint32_t> tail_{kFirstRecordIndex};
   uint32_t qp_num_;
 };

@@ -35,7 +35,7 @@ struct Kernel::Parts {
   template <class Operation>
   CallResult serve(Caller& caller, FileId id, Operation operation);
   // To every context of the RDMA device, or of both devices.
-  void broadcast(ibv_event_type type, uint32_t port, bool rdma_device_only);
+  void broadcast(ibv_event_type type, uint32_t port, bool rdma_device_only) const;
   void give_addresses_to_adapter(const Port& port) const;
   void report_moved_addresses(const Port& before, const Port& now);
 
@@ -63,7 +63,7 @@ CallResult Kernel::Parts::serve(Caller& caller, FileId id, Operation operation) 
   return {call.trace.error, call.new_file};
 }
 
-void Kernel::Parts::broadcast(ibv_event_type type, uint32_t port, bool rdma_device_only) {
+void Kernel::Parts::broadcast(ibv_event_type type, uint32_t port, bool rdma_device_only) const {
   machine.files.for_each<AsyncFile>([&](AsyncFile& file) {
     const auto owner = machine.files.find<UverbsFile>(file.owner);
     if (!owner || !owner->context || (rdma_device_only && !owner->device.has_rdma)) return;

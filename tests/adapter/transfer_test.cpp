@@ -211,8 +211,8 @@ TEST(Sight, TheTraceDecodesDoorbellsWqesAndCqes) {
             (std::vector<std::string>{
                 "doorbell rq=0x20c head=0x20 count=1", "doorbell sq=0x104 head=0x40",
                 "doorbell rq=0x209 arm psn=0x100",
-                "wqe qp=0x208 sq=0x104 at=0x0 SEND_IMM psn=0x100 ssn=1 imm=0xabc signaled "
-                "[0x7f0000000010 +8 key=0x1100]",
+                ("wqe qp=0x208 sq=0x104 at=0x0 SEND_IMM psn=0x100 ssn=1 imm=0xabc signaled "
+                 "[0x7f0000000010 +8 key=0x1100]"),
                 "wqe qp=0x20c rq=0x20c at=0x0 RECV [0x7f0000000000 +100 key=0x1200]",
                 "cqe cq=0x32 index=0x40 rq=0x20c RECV_IMM length=8 wqe=0x0 imm=0xabc",
                 "cqe cq=0x31 index=0x40 rq=0x209 PSN_PROGRESS psn=0x100 msn=1"}));

@@ -89,8 +89,9 @@ class Port {
                                        .comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
                                        .pd_context = reinterpret_cast<void*>(kPort)};
     parent_.reset(checked(ibv_alloc_parent_domain(context_, &parent), "ibv_alloc_parent_domain"));
-    mr_.reset(checked(ibv_reg_mr(pd_.get(), arena().take(1 << 16), 1 << 16, IBV_ACCESS_LOCAL_WRITE),
-                      "ibv_reg_mr"));
+    mr_.reset(checked(
+        ibv_reg_mr(pd_.get(), arena().take(1 << 16), 1 << 16, unsigned{IBV_ACCESS_LOCAL_WRITE}),
+        "ibv_reg_mr"));
     print_commands();
   }
 

@@ -119,7 +119,7 @@ void Planner::set_remote(Request& request, Area area, Remote target) const {
   if (request.reads()) request.remote.put(request.payload);
 }
 
-void Planner::make_inline(Request& request) {
+void Planner::make_inline(Request& request) const {
   request.send.wr.send_flags |= IBV_SEND_INLINE;
   for (ibv_sge& sge : request.send.sges) sge.lkey = setting_.domain.dead_key;
 }

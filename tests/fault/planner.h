@@ -66,7 +66,7 @@ class Planner {
   Request& add_transfer(ibv_wr_opcode opcode, Payload payload, unsigned flags = 0);
   void set_local(Request& request, Area area, Sges sges) const;
   void set_remote(Request& request, Area area, Remote target) const;
-  void make_inline(Request& request);
+  void make_inline(Request& request) const;
   void spoil(Request& request);
 
   void plan_transfer();

@@ -97,7 +97,7 @@ void Device::complete(CompletionQueue& cq, uint32_t qp_number, const gdma::Cqe& 
   }
 }
 
-void Device::serve(TurnQueue& queue, uint64_t (Qp::*turn)()) {
+void Device::serve(TurnQueue& queue, uint64_t (Qp::*turn)()) const {
   uint64_t cost_bytes = 0;
   for (size_t waiting = queue.size(); waiting > 0 && cost_bytes < kBurstBytes; --waiting) {
     Qp* qp = find_qp(queue.take());
@@ -106,7 +106,7 @@ void Device::serve(TurnQueue& queue, uint64_t (Qp::*turn)()) {
 }
 
 // Neighbouring packets for one side of one QP are taken together, to share their memory calls.
-void Device::deliver(std::span<const Packet> packets) {
+void Device::deliver(std::span<const Packet> packets) const {
   while (!packets.empty()) {
     const uint32_t number = packets.front().dest_qp;
     const bool replies = traits_of(packets.front().operation).is_reply();

@@ -99,8 +99,8 @@ class Device {
   std::set<std::pair<QueueKind, uint32_t>> ethernet_queues;
 
  private:
-  void serve(TurnQueue& queue, uint64_t (Qp::*turn)());
-  void deliver(std::span<const Packet> packets);
+  void serve(TurnQueue& queue, uint64_t (Qp::*turn)()) const;
+  void deliver(std::span<const Packet> packets) const;
   void expire_timers();
   void fail_qps_that_lost_cqes();
   void report_overflows();

@@ -80,7 +80,8 @@ std::array<uint8_t, 8> eui64_of(const MacAddress& mac) {
 }
 
 Network::Network(uint32_t port_count) {
-  for (uint8_t number = 1; number <= port_count; ++number) {
+  while (ports_.size() < port_count) {
+    const auto number = uint8_t(ports_.size() + 1);
     // Locally administered, and spelling "MANA".
     ports_.push_back({.number = number, .mac = {0x02, 'M', 'A', 'N', 'A', number}});
   }

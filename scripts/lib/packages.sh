@@ -11,6 +11,7 @@ readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
   "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf gdb tshark
   libpython3.11 python3 ucx-utils
+  netbase # creates /etc/hosts where there is none; libfabric looks up "localhost"
 )
 # Unpacked rather than installed, since rdma-core would bring udev and start services.
 readonly PYVERBS_PACKAGES=(python3-pyverbs rdma-core)

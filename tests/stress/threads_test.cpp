@@ -123,6 +123,8 @@ TEST_F(Threads, V87_ResetRacesWithPostsAndPolls) {
     const size_t before = tally.total();
     device.wait_until([&] { return tally.total() > before || out_of_ids; }, "traffic after RESET");
   }
+  workers.finish();
+  EXPECT_GT(tally.total(), 0U);
 }
 
 // One thread's send CQ is the other's receive CQ, so taking both locks in role order deadlocks.

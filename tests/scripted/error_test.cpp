@@ -203,11 +203,37 @@ TEST_P(Errors, E9_U5_V57_OnlyTheFirstErrorOfASideFailsARequest) {
   }
 }
 
-TEST_P(Errors, E9_AFlushNoticeProvesNoSuccess) {
+TEST_P(Errors, V54_TheRequestsBeforeAFlushNoticesPsnHaveSucceeded) {
+  for (const auto& [psn, expected] :
+       std::map<uint32_t, const char*>{{100, "1 flushed, 2 flushed, 3 flushed"},
+                                       {101, "1 ok, 2 flushed, 3 flushed"},
+                                       {103, "1 ok, 3 flushed"},
+                                       {104, "1 ok, 3 ok"},
+                                       {105, "1 flushed, 2 flushed, 3 flushed"}}) {
+    Script s(GetParam());
+    s.qp.post({signaled(1), silent(2), signaled(3, 2)});
+    s.qp.fail_send(VendorError::kRxNotEmptyOnDisable, psn);
+    EXPECT_EQ(s.cq.take(), expected) << psn;
+  }
+}
+
+TEST_P(Errors, V54_AMoveToErrFirstAsksWhatHasFinishedButOnlyOnce) {
   Script s(GetParam());
-  s.qp.post({signaled(1), signaled(2)});
-  s.qp.fail_send(VendorError::kRxNotEmptyOnDisable, 101);
-  EXPECT_EQ(s.cq.take(), "1 flushed, 2 flushed");
+  for (int life = 0; life < 2; ++life) {
+    s.qp.post({signaled(1), signaled(2), signaled(3)});
+    s.qp.acknowledge(100);
+    s.doorbells();
+    ibv_qp_attr attr{.qp_state = IBV_QPS_ERR};
+    s.rig.kernel().fail_command(1, EPROTO);
+    ASSERT_EQ(ibv_modify_qp(s.qp, &attr, IBV_QP_STATE), EPROTO);
+    EXPECT_EQ(s.doorbells(), "arm 100");
+    s.qp.acknowledge(101);
+    s.qp.move_to(IBV_QPS_ERR);
+    EXPECT_EQ(s.doorbells(), "");
+    EXPECT_EQ(s.cq.take(), "1 ok, 2 ok, 3 flushed");
+    s.qp.move_to(IBV_QPS_RESET);
+    s.connect(s.qp);
+  }
 }
 
 TEST_P(Errors, E10_AResetCancelsAMoveToErrThatIsStillDue) {

@@ -30,9 +30,13 @@ SendTracker::SendTracker(const Config& config, const SendsPosted& posted)
       datagram_(config.datagram) {}
 
 void SendTracker::start(Psn first_psn) {
-  acked_ = first_psn - 1;
+  set_acked(first_psn - 1);
   run();
   if (reliable()) arm(first_psn);
+}
+
+void SendTracker::ask_for_report() const {
+  if (reliable() && mode() == Mode::kRunning && has_work()) arm(acked() + 1);
 }
 
 void SendTracker::run() {
@@ -95,7 +99,7 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
   for (uint32_t index = unsent_index_; index != head; ++index) {
     const SendRecord& record = records_[index];
     if (start_bytes / gdma::kUnitBytes == wqe_start_units) {
-      acked_ = record.last_psn();
+      set_acked(record.last_psn());
       unsent_index_ = index + 1;
       unsent_bytes_ = record.end_bytes;
       return;
@@ -105,10 +109,11 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
   }
 }
 
-// The CQE's serial number lies in the failing request, and all before it in that queue succeeded.
+// The CQE's serial number lies in the oldest unfinished request of its queue, so all before it
+// succeeded. That request has failed, unless the CQE is only the notice of a flush.
 [[gnu::noinline]] void SendTracker::apply_error(const gdma::Cqe& cqe, QueueName name) {
   const auto code = gdma::VendorError(gdma::cqe_header::VendorError::get(cqe.header));
-  if (code == gdma::VendorError::kRxNotEmptyOnDisable) return;
+  const bool flush_notice = code == gdma::VendorError::kRxNotEmptyOnDisable;
   const uint32_t head = posted_index();
   const uint32_t mm_count = posted_mm_count();
 
@@ -116,7 +121,7 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
     const uint32_t succeeded = mm_.count_before(gdma::Fsn(cqe.serial));
     const bool plausible = succeeded <= mm_.outstanding(mm_count);
     if (plausible) finish_mm_requests(succeeded);
-    if (mm_.idle(mm_count)) return;
+    if (flush_notice || mm_.idle(mm_count)) return;
     if (plausible) credit_fence(mm_.oldest());
     fail_request(mm_.oldest().send_index, code);
     return;
@@ -127,6 +132,7 @@ void SendTracker::apply_sent(uint32_t wqe_start_units) {
   if (signaled == head || records_[signaled].last_psn().reached(Psn(cqe.serial))) {
     advance_to(Psn(cqe.serial) - 1, *posted_);
   }
+  if (flush_notice) return;
   uint32_t index = tail();
   while (index != head && (acknowledged(records_[index]) || records_[index].manages_memory())) {
     ++index;
@@ -146,7 +152,7 @@ MANA_INLINE void SendTracker::finish_mm_requests(uint32_t count) {
 
 // A fenced request runs only after all packets posted before it have finished.
 MANA_INLINE void SendTracker::credit_fence(const MmRecord& record) {
-  if (record.fenced() && !acked_.reached_top_bits(record.request)) acked_ = record.prior_psn();
+  if (record.fenced() && !acked().reached_top_bits(record.request)) set_acked(record.prior_psn());
 }
 
 // Nothing behind an unfinished memory-management request may be reported. The first send after one
@@ -154,7 +160,7 @@ MANA_INLINE void SendTracker::credit_fence(const MmRecord& record) {
 MANA_INLINE uint32_t SendTracker::reportable_end(uint32_t head) {
   for (const uint32_t mm_count = posted_mm_count(); !mm_.idle(mm_count); mm_.end_oldest(true)) {
     const MmRecord& record = mm_.oldest();
-    if (record.prior_psn().reached(acked_)) {
+    if (record.prior_psn().reached(acked())) {
       return int32_t(record.send_index - head) < 0 ? record.send_index : head;
     }
   }
@@ -164,7 +170,7 @@ MANA_INLINE uint32_t SendTracker::reportable_end(uint32_t head) {
 // A signaled request that waits only for the MMQ is reported by that queue's CQE.
 MANA_INLINE void SendTracker::arm_after(uint32_t signaled, uint32_t head) const {
   const bool on_the_wire = signaled != head && !acknowledged(records_[signaled]);
-  arm(on_the_wire ? records_[signaled].last_psn() : acked_ + 1);
+  arm(on_the_wire ? records_[signaled].last_psn() : acked() + 1);
 }
 
 [[gnu::noinline]] bool SendTracker::take_psn_progress_beside_mmq(const gdma::Cqe& cqe,

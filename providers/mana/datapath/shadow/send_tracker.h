@@ -30,6 +30,10 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   void start(gdma::Psn first_psn);
   bool has_work() const { return posted_index() != retired_index(); }
 
+  // Has the adapter report now whatever has finished since the last report that was polled. This
+  // needs no lock, and can add one CQE to the ring.
+  void ask_for_report() const;
+
   void mark_stopped() { Tracker::mark_stopped(posted_index()); }
 
   // Drops all records. No CQE for the QP may remain in the rings.
@@ -46,7 +50,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     const SendRecord& record = records_[next_index - 1];
     const gdma::Psn psn(cqe.serial);
     if (!record.is_signaled_transfer_ending_at(psn)) return false;
-    acked_ = psn;
+    set_acked(psn);
     complete(record, completion);
     retire_through(record, unsignaled_end_ = next_index);
     arm(psn + 1);
@@ -66,7 +70,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
       return Taken::kNoRoom;
     }
     retire_unsignaled();
-    arm(unsignaled_end_ == head ? acked_ + 1 : records_[unsignaled_end_].last_psn());
+    arm(unsignaled_end_ == head ? acked() + 1 : records_[unsignaled_end_].last_psn());
     return Taken::kDone;
   }
 
@@ -85,15 +89,17 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
  private:
   uint32_t posted_index() const { return posted_->index.load(std::memory_order_acquire); }
   uint32_t posted_mm_count() const { return posted_->mm_count.load(std::memory_order_acquire); }
+  MANA_INLINE gdma::Psn acked() const { return acked_.load(std::memory_order_relaxed); }
+  MANA_INLINE void set_acked(gdma::Psn psn) { acked_.store(psn, std::memory_order_relaxed); }
   bool reliable() const { return queues().rq != QueueName::none(); }
   MANA_INLINE bool acknowledged(const SendRecord& record) const {
-    return acked_.reached_top_bits(record.request);
+    return acked().reached_top_bits(record.request);
   }
 
   // Ignores a PSN that is old or was never posted.
   MANA_INLINE void advance_to(gdma::Psn psn, const SendsPosted& posted) {
-    if (psn.within(acked_, posted.next_psn.load(std::memory_order_relaxed))) [[likely]] {
-      acked_ = psn;
+    if (psn.within(acked(), posted.next_psn.load(std::memory_order_relaxed))) [[likely]] {
+      set_acked(psn);
     }
   }
 
@@ -186,7 +192,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   void run();
 
   // Packed, so that all that a report touches fills the cache line that the base class began.
-  gdma::Psn acked_;
+  std::atomic<gdma::Psn> acked_{};
   uint64_t arm_at_zero_;  // the doorbell for PSN 0
   const SendsPosted* posted_;
   uint32_t* left_units_;  // in the rollback area, or else unused_left_units_

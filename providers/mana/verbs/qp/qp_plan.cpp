@@ -96,10 +96,11 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
   return 0;
 }
 
-// RC reports its sends in one progress CQE at a time. Each side can add one error.
+// RC reports its sends in one progress CQE at a time, and in one more before a move to ERR. Each
+// side can add one error.
 CqLoad QpPlan::send_load() const {
   const bool cqe_per_request = !reliable() || holds_fmrs;
-  return {.completions = cqe_per_request ? cap.max_send_wr : 0, .overhead = reliable() ? 2u : 1u};
+  return {.completions = cqe_per_request ? cap.max_send_wr : 0, .overhead = reliable() ? 3u : 1u};
 }
 
 CqLoad QpPlan::recv_load() const {

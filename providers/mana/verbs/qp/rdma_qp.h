@@ -55,6 +55,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   bool fatal_ = false;      // an event said that the QP has failed
   bool was_reset_ = false;  // so an event may be about an earlier connection
   bool closing_ = false;    // its handle may be another QP's already
+  bool asked_for_report_ = false;
 };
 
 }  // namespace mana

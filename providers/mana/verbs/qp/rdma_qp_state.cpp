@@ -18,6 +18,11 @@ int RdmaQp::modify(const ibv_qp_attr& attr, int attr_mask) {
   if (plan_.datagram() && (attr_mask & IBV_QP_SQ_PSN)) {
     if (const int error = mtu_of_port(changed.path_mtu)) return error;
   }
+  // Some firmware does not say how far a QP had come when it was stopped. The CQ has room for one
+  // such report, so a modify that failed does not ask for another.
+  if (changed.qp_state == IBV_QPS_ERR && !std::exchange(asked_for_report_, true)) {
+    send_queue().tracker().ask_for_report();
+  }
   if (const int error = kernel::modify_qp(qp_base, attr, attr_mask)) {
     return checked(qp_base.context, error, "modify the QP");
   }
@@ -41,7 +46,7 @@ void RdmaQp::enter(ibv_qp_state to) {
     case IBV_QPS_RESET:
       queues_->reset();
       attributes_ = {};
-      fatal_ = false;
+      fatal_ = asked_for_report_ = false;
       was_reset_ = true;
       break;
     case IBV_QPS_INIT:

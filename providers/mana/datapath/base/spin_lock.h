@@ -27,31 +27,6 @@ class SpinLock {
   const bool shared_;
 };
 
-// The same, but it knows its holder, for a lock that stays held while application code runs.
-class SignedSpinLock {
- public:
-  explicit SignedSpinLock(bool shared) : shared_(shared) {}
-
-  bool held_by_this_thread() const {
-    return holder_.load(std::memory_order_relaxed) == __builtin_thread_pointer();
-  }
-
-  MANA_INLINE void lock() {
-    if (!shared_) return;
-    const void* nobody = nullptr;
-    while (!holder_.compare_exchange_weak(nobody, __builtin_thread_pointer(),
-                                          std::memory_order_acquire, std::memory_order_relaxed))
-      [[unlikely]] {
-        while ((nobody = holder_.load(std::memory_order_relaxed))) cpu::relax();
-      }
-  }
-  MANA_INLINE void unlock() { holder_.store(nullptr, std::memory_order_release); }
-
- private:
-  std::atomic<const void*> holder_{nullptr};
-  const bool shared_;
-};
-
 template <class Lock>
 class [[nodiscard]] Guard {
  public:

@@ -2,7 +2,6 @@
 #include "providers/mana/datapath/poll/completion_queue.h"
 
 #include <cerrno>
-#include <optional>
 
 namespace mana {
 namespace {
@@ -177,50 +176,39 @@ bool CompletionQueue::run_failure_handler() {
   return stopped;
 }
 
-// A completion's handler may well create or destroy a QP, in the middle of its poll batch.
-class [[nodiscard]] CompletionQueue::ControlGuard {
- public:
-  explicit ControlGuard(SignedSpinLock& lock) {
-    if (!lock.held_by_this_thread()) guard_.emplace(lock);
-  }
-
- private:
-  std::optional<Guard<SignedSpinLock>> guard_;
-};
-
 void CompletionQueue::add_ring(CqRing& ring) {
   notifier_.add_ring(ring);
 }
 
 bool CompletionQueue::reserve_route(Tracker::Side side) {
   const auto wanted = [&] {
-    const ControlGuard guard(lock_);
+    const Guard guard(lock_);
     return routes_[side].buckets_wanted();
   };
   const uint32_t count = wanted();
   if (count == 0) return true;
   auto buckets = make_zeroed_array<RouteTable::Bucket>(count);
   if (!buckets) return false;
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   if (routes_[side].buckets_wanted() == count) routes_[side].grow(buckets, count);
   return true;
 }
 
 void CompletionQueue::attach(Tracker& tracker) {
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].insert(tracker);
 }
 
 void CompletionQueue::detach(Tracker& tracker) {
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].remove(tracker);
   forget(tracker);
 }
 
 void CompletionQueue::reset(Tracker& tracker) {
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   absorb_rings();
   forget(tracker);
 }
@@ -235,7 +223,7 @@ void CompletionQueue::forget(Tracker& tracker) {
 }
 
 void CompletionQueue::hold_doorbells(SendTracker& tracker, bool hold) {
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   tracker.hold_doorbells(hold);
   if (!hold) {
     Completions no_room{};
@@ -244,7 +232,7 @@ void CompletionQueue::hold_doorbells(SendTracker& tracker, bool hold) {
 }
 
 bool CompletionQueue::holds_more_than(uint32_t count) {
-  const ControlGuard guard(lock_);
+  const Guard guard(lock_);
   notifier_.move_alerts_to(backlog_);
   absorb_rings();
   uint64_t found = 0;

@@ -32,7 +32,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   // The steps of a poll, from the cheapest to the most general, for a caller that holds the lock.
   // The first two return false if the next must follow, and need room for one completion. The last
   // may release the lock for a while, and returns the error for a poll that delivers nothing, or 0.
-  SignedSpinLock& lock() { return lock_; }
+  SpinLock& lock() { return lock_; }
   bool take_sole_completion(ibv_wc& completion);
   bool take_common(Completions& out);
   int take_rest(Completions& out);
@@ -46,8 +46,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   void add_ring(CqRing& ring);
   void remove_ring(const CqRing& ring) { ring_.detach(ring); }
 
-  // The calls below take the lock, unless their thread holds it for a batch. Their caller must hold
-  // no lock of the CQ's that a thread inside a batch could wait for.
+  // The calls below take the lock.
 
   // Keeps lookups short with one more tracker of this side. False if memory ran out.
   [[nodiscard]] bool reserve_route(Tracker::Side side);
@@ -64,8 +63,6 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   bool holds_more_than(uint32_t count);
 
  private:
-  class ControlGuard;
-
   int lock_and_poll(int capacity, ibv_wc* completions);
   int poll_on(int capacity, Completions out);
   int finish_poll(int capacity, Completions out);
@@ -90,7 +87,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   CqRing ring_;
   Attention attention_;
-  SignedSpinLock lock_;
+  SpinLock lock_;
   std::array<RouteTable, 2> routes_;  // by Tracker::Side
   List<Tracker, Backlog> backlog_;
   List<Tracker, Failed> failures_;

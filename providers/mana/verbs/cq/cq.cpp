@@ -65,6 +65,7 @@ int Cq::open(const ibv_cq_init_attr_ex& attr, bool shared) {
   cqe = int(attr.cqe);
   // A kernel from before RDMA ignores what kind we ask for.
   ethernet_ = first_.created.id == uapi::CqResponse::kNoId;
+  batch_lock_.emplace(shared);
   queue_.emplace(first_.entries(), first_.created.id, device.doorbell(), shared);
   if (read_by_application()) queue_->fail_polls(EOPNOTSUPP);
   return 0;

@@ -39,6 +39,8 @@ class Cq : public ibv_cq_ex, public Shared {
   CompletionQueue& queue() { return *queue_; }
   // The completion at which ibv_start_poll's batch stands.
   ibv_wc& current() { return current_; }
+  // It guards current() and nothing else, so no verb but another batch ever waits for a batch.
+  SpinLock& batch_lock() { return *batch_lock_; }
 
   // An Ethernet CQ is the application's to read, and gets its id with its QP.
   bool ethernet() const { return ethernet_; }
@@ -74,6 +76,7 @@ class Cq : public ibv_cq_ex, public Shared {
   Ring* find_ring(Test test);
 
   ibv_wc current_{};
+  std::optional<SpinLock> batch_lock_;
   std::optional<CompletionQueue> queue_;
 
   Use<Pd> parent_domain_;

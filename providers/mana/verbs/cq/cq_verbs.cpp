@@ -6,55 +6,31 @@
 namespace mana {
 namespace {
 
-// A batch takes one completion at a time, so ending it early loses none. One that fails to start
-// is not ended, and must give up the lock itself.
-[[gnu::noinline]] int take_any(Cq& cq, bool starts) {
-  Completions out{&cq.current(), 1};
-  int error = 0;
-  if (!cq.queue().take_common(out)) [[unlikely]] {
-    Completions rest{&cq.current(), 1};
-    error = cq.queue().take_rest(rest);
-    out.room = rest.room;
-  }
-  if (!out.full()) {
-    if (starts) cq.queue().lock().unlock();
-    return error ? error : ENOENT;
-  }
+// A batch takes one completion at a time, so ending it early loses none.
+int next_poll(ibv_cq_ex* verbs) {
+  Cq& cq = Cq::of(verbs);
+  const int count = cq.queue().poll(1, &cq.current());
+  if (count != 1) return count == 0 ? ENOENT : -count;
   cq.wr_id = cq.current().wr_id;
   cq.status = cq.current().status;
   return 0;
 }
 
-MANA_INLINE int take_next(Cq& cq, bool starts) {
-  if (!cq.queue().take_sole_completion(cq.current())) {
-    return cq.queue().idle() && !starts ? ENOENT : take_any(cq, starts);
-  }
-  cq.wr_id = cq.current().wr_id;
-  cq.status = IBV_WC_SUCCESS;
-  return 0;
-}
-
-// With no lock to take or to give up, starting a batch is the same as going on with it.
-template <bool kShared>
+// A batch that fails to start is not ended, and must give up the lock itself.
 int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask) [[unlikely]] {
     return EINVAL;
   }
   Cq& cq = Cq::of(verbs);
-  if constexpr (kShared) {
-    if (cq.queue().idle()) return ENOENT;
-    cq.queue().lock().lock();
-  }
-  return take_next(cq, kShared);
-}
-
-int next_poll(ibv_cq_ex* verbs) {
-  Cq& cq = Cq::of(verbs);
-  return cq.queue().idle() ? ENOENT : take_any(cq, false);
+  if (cq.queue().idle()) return ENOENT;
+  cq.batch_lock().lock();
+  const int error = next_poll(verbs);
+  if (error) cq.batch_lock().unlock();
+  return error;
 }
 
 void end_poll(ibv_cq_ex* cq) {
-  Cq::of(cq).queue().lock().unlock();
+  Cq::of(cq).batch_lock().unlock();
 }
 
 template <auto Field, class Result>
@@ -62,8 +38,8 @@ Result read_field(ibv_cq_ex* cq) {
   return Cq::of(cq).current().*Field;
 }
 
-void offer_batches(ibv_cq_ex& cq, bool shared) {
-  cq.start_poll = shared ? start_poll<true> : start_poll<false>;
+void offer_batches(ibv_cq_ex& cq) {
+  cq.start_poll = start_poll;
   cq.next_poll = next_poll;
   cq.end_poll = end_poll;
   cq.read_opcode = read_field<&ibv_wc::opcode>;
@@ -104,7 +80,7 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
       return refuse(context, EINVAL, "parent_domain is not a parent domain");
     }
     const bool single_threaded = flags || (domain && Pd::of(domain).single_threaded());
-    offer_batches(cq, !single_threaded);
+    offer_batches(cq);
     return cq.open(*attr, !single_threaded);
   };
   return create<Cq>(context, open, context, domain);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// PROPOSED, and in no kernel: fast registration from userspace. See docs/fast-registration.md.
+// PROPOSED, and in no kernel: fast registration from userspace. See docs/kernel-proposal.md.
 #include "sim/kernel/verbs/fmr.h"
 
 #include "gdma/page_table.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Fast-registration regions (FMRs), on the PROPOSED kernel interface of docs/fast-registration.md.
+// Fast-registration regions (FMRs), on the PROPOSED kernel interface of docs/kernel-proposal.md.
 #pragma once
 
 #include <array>

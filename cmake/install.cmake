@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # What `cmake --install` lays out. Its components are provider, check, development and simulator.
 
-set(provider_link libmana-rdmav${IBVERBS_PABI}.so)
-
-# install_link(FOLDER NAME COMPONENT) links to the provider from a folder just below it.
-function(install_link folder name component)
+# install_links(FOLDER COMPONENT name...) links to the provider from a folder just below it.
+function(install_links folder component)
   get_target_property(version mana VERSION)
-  set(link ${PROJECT_BINARY_DIR}/install/${name})
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/install)
-  file(CREATE_LINK ../libmana.so.${version} ${link} SYMBOLIC)
-  install(FILES ${link} DESTINATION ${folder} COMPONENT ${component})
+  foreach(name IN LISTS ARGN)
+    set(link ${PROJECT_BINARY_DIR}/install/${name})
+    file(CREATE_LINK ../libmana.so.${version} ${link} SYMBOLIC)
+    install(FILES ${link} DESTINATION ${folder} COMPONENT ${component})
+  endforeach()
 endfunction()
 
 # install_manual(COMPONENT page...)
@@ -33,7 +33,7 @@ function(install_generated generator component)
 endfunction()
 
 install(TARGETS mana LIBRARY COMPONENT provider NAMELINK_COMPONENT development)
-install_link(${CMAKE_INSTALL_LIBDIR}/libibverbs ${provider_link} provider)
+install_links(${CMAKE_INSTALL_LIBDIR}/libibverbs provider ${PROVIDER_LINKS})
 install_generated(write_driver_file provider)
 if(TARGET mana-check)
   # It finds an rdma-core outside the system's folders again.
@@ -56,7 +56,6 @@ if(TARGET mana-sim)
   set(simulator_libdir ${CMAKE_INSTALL_LIBDIR}/mana-sim)
   install(TARGETS mana-sim RUNTIME COMPONENT simulator)
   install(TARGETS mana_sim_preload LIBRARY DESTINATION ${simulator_libdir} COMPONENT simulator)
-  install_link(${simulator_libdir} libmana.so.1 simulator)
-  install_link(${simulator_libdir} ${provider_link} simulator)
+  install_links(${simulator_libdir} simulator libmana.so.1 ${PROVIDER_LINKS})
   install_manual(simulator man/mana-sim.1)
 endif()

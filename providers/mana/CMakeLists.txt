@@ -16,10 +16,11 @@ add_library(mana_objects OBJECT
   datapath/shadow/status.cpp
   kernel/abilities.cpp
   kernel/commands.cpp
+  kernel/layout.cpp
+  kernel/libibverbs.cpp
   kernel/log.cpp
   kernel/method.cpp
   kernel/pages.cpp
-  kernel/release.cpp
   kernel/threads.cpp
   verbs/context.cpp
   verbs/cq/cq.cpp
@@ -43,9 +44,7 @@ add_library(mana_objects OBJECT
   verbs/qp/rdma_qp_state.cpp
   verbs/qp/transitions.cpp
 )
-target_compile_definitions(mana_objects PRIVATE
-  RDMA_CORE_RELEASE=${RDMA_CORE_RELEASE} IBVERBS_PABI=${IBVERBS_PABI})
-target_compile_options(mana_objects PRIVATE
+set(guest_options
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
   -fno-semantic-interposition
   # Gathering scalars into vectors costs more than the stores that it saves.
@@ -54,13 +53,17 @@ target_compile_options(mana_objects PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>
   # Distributions turn these on, and they would call into libstdc++.
   -U_GLIBCXX_ASSERTIONS)
+target_compile_options(mana_objects PRIVATE ${guest_options})
 target_link_libraries(mana_objects PRIVATE rdma::ibverbs)
 # One translation unit lets the compiler inline across the layers of the data path.
 set_target_properties(mana_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
-add_library(mana SHARED $<TARGET_OBJECTS:mana_objects>)
-target_link_libraries(mana PUBLIC rdma::ibverbs)
-target_link_options(mana PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libmana.map)
+add_library(mana SHARED $<TARGET_OBJECTS:mana_objects> kernel/symbols_shared.cpp)
+target_compile_options(mana PRIVATE ${guest_options})
+target_link_libraries(mana PUBLIC rdma::ibverbs PRIVATE ${CMAKE_DL_LIBS})
+# libibverbs never forgets a driver, so the library must outlive a dlclose.
+target_link_options(mana PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libmana.map LINKER:-z,nodelete)
 if(NOT MANA_SANITIZE)
   # With the C driver, any use of libstdc++ then fails the build.
   target_link_options(mana PRIVATE LINKER:-z,defs)
@@ -75,23 +78,31 @@ set_target_properties(mana PROPERTIES
   LINKER_LANGUAGE C
   SOVERSION 1
   # ldconfig points libmana.so.1 at the highest version in a folder, and rdma-core's count from 1.0.
-  VERSION 1.1000.${RDMA_CORE_RELEASE}
+  VERSION 1.1000.${NEWEST_KNOWN_RELEASE}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libmana.map)
 
-# The name under which libibverbs looks for it.
-add_custom_command(TARGET mana POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mana>
-          $<TARGET_FILE_DIR:mana>/libmana-rdmav${IBVERBS_PABI}.so
-  VERBATIM)
+foreach(link IN LISTS PROVIDER_LINKS)
+  add_custom_command(TARGET mana POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:mana>
+            $<TARGET_FILE_DIR:mana>/${link}
+    VERBATIM)
+endforeach()
 
 # A static provider is of use only with a static libibverbs, which not every distribution ships.
 set(ibverbs_archive ${RDMA_CORE_LIBDIR}/libibverbs.a)
 if(EXISTS ${ibverbs_archive})
+  add_library(mana_static_symbols OBJECT kernel/symbols_static.cpp)
+  target_compile_definitions(mana_static_symbols PRIVATE
+    MANA_REGISTER_DRIVER=verbs_register_driver_${IBVERBS_PABI})
+  target_compile_options(mana_static_symbols PRIVATE ${guest_options})
+  target_link_libraries(mana_static_symbols PRIVATE rdma::ibverbs)
+
+  set(objects $<TARGET_OBJECTS:mana_objects> $<TARGET_OBJECTS:mana_static_symbols>)
   set(archive ${PROJECT_BINARY_DIR}/lib/libmana.a)
   add_custom_command(OUTPUT ${archive}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make_archive ${CMAKE_NM} ${CMAKE_OBJCOPY} ${CMAKE_AR}
-            ${ibverbs_archive} ${archive} $<TARGET_OBJECTS:mana_objects>
-    DEPENDS make_archive ${ibverbs_archive} mana $<TARGET_OBJECTS:mana_objects>
+            ${ibverbs_archive} ${archive} ${objects}
+    DEPENDS make_archive ${ibverbs_archive} mana mana_static_symbols ${objects}
     COMMAND_EXPAND_LISTS VERBATIM)
   add_custom_target(mana_static ALL DEPENDS ${archive})
 endif()

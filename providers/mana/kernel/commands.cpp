@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "providers/mana/kernel/libibverbs.h"
 #include "providers/mana/kernel/messages.h"
 #include "providers/mana/kernel/method.h"
 
@@ -32,21 +33,31 @@ int send_create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr& attr, const In& in,
 
 }  // namespace
 
-int get_context(verbs_context& context, uapi::ContextResponse& out) {
+int get_context(ibv_context& context, uapi::ContextResponse& out) {
   Command<ib_uverbs_get_context> command;
   Response<ib_uverbs_get_context_resp, uapi::ContextResponse> response;
-  const int error = ibv_cmd_get_context(&context, &command, command.kBytes,
-#if RDMA_CORE_RELEASE >= 57
-                                        nullptr,
-#endif
-                                        &response, response.kBytes);
+  driver::VerbsContext* verbs = verbs_context_of(context);
+  // Private ABI 57 put an argument between the command and the response.
+  const driver::Function<int(driver::VerbsContext*, void*, size_t, void*, size_t)> before_57{
+      ibv_cmd_get_context.address};
+  const int error = private_abi() < 57
+                        ? before_57(verbs, &command, command.kBytes, &response, response.kBytes)
+                        : ibv_cmd_get_context(verbs, &command, command.kBytes, nullptr, &response,
+                                              response.kBytes);
   out = response.payload;
   return error;
 }
 
 int query_port(ibv_context& context, uint8_t port, ibv_port_attr& attr) {
+  driver::PortAttributes whole{};
+  const int error = query_port_in_place(context, port, &whole);
+  attr = static_cast<ibv_port_attr&>(whole);
+  return error;
+}
+
+int query_port_in_place(ibv_context& context, uint8_t port, ibv_port_attr* attr) {
   Command<ib_uverbs_query_port> command;
-  return ibv_cmd_query_port(&context, port, &attr, &command, command.kBytes);
+  return ibv_cmd_query_port(&context, port, attr, &command, command.kBytes);
 }
 
 int alloc_pd(ibv_context& context, ibv_pd& pd, bool numbered, uint32_t flags,

@@ -10,8 +10,10 @@
 
 namespace mana::kernel {
 
-int get_context(verbs_context& context, uapi::ContextResponse& response);
+int get_context(ibv_context& context, uapi::ContextResponse& response);
 int query_port(ibv_context& context, uint8_t port, ibv_port_attr& attr);
+// For a structure that libibverbs supplied, which has the library's size and not our header's.
+int query_port_in_place(ibv_context& context, uint8_t port, ibv_port_attr* attr);
 
 // A kernel without PD numbers is sent no flags.
 int alloc_pd(ibv_context& context, ibv_pd& pd, bool numbered, uint32_t flags,

@@ -5,13 +5,12 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "providers/mana/kernel/driver.h"
+#include "providers/mana/kernel/libibverbs.h"
 
 namespace mana::kernel {
 
-int refuse([[maybe_unused]] ibv_context* context, int error, [[maybe_unused]] const char* format,
-           ...) {
-#if RDMA_CORE_RELEASE >= 37
+int refuse(ibv_context* context, int error, const char* format, ...) {
+  if (!verbs_log) return error;
   constexpr uint32_t kErrorLevel = 1;
   char reason[256];
   va_list arguments;
@@ -19,8 +18,7 @@ int refuse([[maybe_unused]] ibv_context* context, int error, [[maybe_unused]] co
   std::vsnprintf(reason, sizeof reason, format, arguments);
   va_end(arguments);
   errno = error;
-  __verbs_log(verbs_get_ctx(context), kErrorLevel, "%s: %s: %m\n", context->device->name, reason);
-#endif
+  verbs_log(verbs_context_of(*context), kErrorLevel, "%s: %s: %m\n", context->device->name, reason);
   return error;
 }
 

@@ -55,7 +55,7 @@ int Method::call(ibv_context& context) {
 }
 
 int destroy_result(int error) {
-  return error == EIO && verbs_allow_disassociate_destroy ? 0 : error;
+  return error == EIO && *verbs_allow_disassociate_destroy ? 0 : error;
 }
 
 }  // namespace mana::kernel

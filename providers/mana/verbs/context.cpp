@@ -2,48 +2,36 @@
 #include "providers/mana/verbs/context.h"
 
 #include "providers/mana/kernel/commands.h"
+#include "providers/mana/kernel/libibverbs.h"
 
 namespace mana {
 namespace {
 
-// libibverbs allocates and fills this, so no constructor may run on it.
-struct ContextBlock {
-  verbs_context verbs;
-  Context* context;
-};
-
-ContextBlock& block_of(ibv_context* context) {
-  return *reinterpret_cast<ContextBlock*>(verbs_get_ctx(context));
-}
-
-void release(ContextBlock& block) {
-  if (block.context) Dispose{}(block.context);
-  verbs_uninit_context(&block.verbs);
-  std::free(&block);
+// Our pointer follows the context that libibverbs allocates.
+Context*& pointer_behind(ibv_context* context) {
+  return *reinterpret_cast<Context**>(context + 1);
 }
 
 }  // namespace
 
-verbs_context* Context::open(ibv_device* device, int cmd_fd, const driver::Operations& operations) {
-  auto* block = static_cast<ContextBlock*>(_verbs_init_and_alloc_context(
-      device, cmd_fd, sizeof(ContextBlock), offsetof(ContextBlock, verbs), uapi::kDriverId));
-  if (!block) return nullptr;
-  block->context = create<Context>(&block->verbs.context,
-                                   [&](Context& context) { return context.start(block->verbs); });
-  if (!block->context) {
+ibv_context* Context::open(ibv_device* device, int cmd_fd, const driver::Operations& operations) {
+  ibv_context* context = kernel::new_context(device, cmd_fd, sizeof(Context*));
+  if (!context) return nullptr;
+  Context* opened = create<Context>(context, [&](Context& made) { return made.start(context); });
+  if (!opened) {
     const int error = errno;
-    release(*block);
+    kernel::delete_context(*context);
     errno = error;
     return nullptr;
   }
-  verbs_set_ops(&block->verbs, &operations);
-  return &block->verbs;
+  pointer_behind(context) = opened;
+  kernel::set_operations(*context, operations);
+  return context;
 }
 
-int Context::start(verbs_context& verbs) {
-  ibv_context* context = &verbs.context;
+int Context::start(ibv_context* context) {
   uapi::ContextResponse response{};
-  if (const int error = kernel::get_context(verbs, response)) {
+  if (const int error = kernel::get_context(*context, response)) {
     return checked(context, error, "open the device");
   }
   if (const int error = abilities_.detect(*context, response)) {
@@ -53,7 +41,7 @@ int Context::start(verbs_context& verbs) {
 }
 
 Context& Context::of(ibv_context* context) {
-  return *block_of(context).context;
+  return *pointer_behind(context);
 }
 
 manadv_ctx_allocators Context::allocators() {
@@ -78,7 +66,8 @@ FmrState* Context::add_fmr_key(uint32_t key) {
 }
 
 void free_context(ibv_context* context) {
-  release(block_of(context));
+  Dispose{}(&Context::of(context));
+  kernel::delete_context(*context);
 }
 
 int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
@@ -96,7 +85,7 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
 }
 
 int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) {
-  if (const int error = kernel::query_port(*context, port, *attr)) {
+  if (const int error = kernel::query_port_in_place(*context, port, attr)) {
     return checked(context, error, "query the port");
   }
   Context::of(context).abilities().correct(*attr);

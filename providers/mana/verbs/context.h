@@ -10,6 +10,7 @@
 #include "providers/mana/datapath/shadow/fmr_state.h"
 #include "providers/mana/kernel/abilities.h"
 #include "providers/mana/kernel/driver.h"
+#include "providers/mana/kernel/operations.h"
 #include "providers/mana/kernel/pages.h"
 #include "providers/mana/kernel/threads.h"
 #include "providers/mana/verbs/object.h"
@@ -21,7 +22,7 @@ class RdmaQp;
 class Context {
  public:
   // Takes over `cmd_fd`. Gives null and sets errno on failure.
-  static verbs_context* open(ibv_device* device, int cmd_fd, const driver::Operations& operations);
+  static ibv_context* open(ibv_device* device, int cmd_fd, const driver::Operations& operations);
   static Context& of(ibv_context* context);
 
   const kernel::Abilities& abilities() const { return abilities_; }
@@ -40,7 +41,7 @@ class Context {
   List<RdmaQp> qps;
 
  private:
-  int start(verbs_context& verbs);
+  int start(ibv_context* context);
 
   kernel::Abilities abilities_;
   kernel::DoorbellMapping doorbell_;

@@ -2,7 +2,7 @@
 // Where libibverbs enters: the driver's registration and its table of operations.
 #include "providers/mana/verbs/provider.h"
 
-#include "providers/mana/kernel/release.h"
+#include "providers/mana/kernel/libibverbs.h"
 #include "providers/mana/verbs/context.h"
 #include "providers/mana/verbs/cq/cq_verbs.h"
 #include "providers/mana/verbs/memory/device_memory.h"
@@ -66,8 +66,9 @@ constexpr driver::MatchEntry kMatches[] = {
     {.kind = driver::MatchEntry::kEnd},
 };
 
-verbs_context* alloc_context(ibv_device* device, int cmd_fd, void* /*private_data*/) {
-  return Context::open(device, cmd_fd, kOperations);
+driver::VerbsContext* alloc_context(ibv_device* device, int cmd_fd, void* /*private_data*/) {
+  ibv_context* context = Context::open(device, cmd_fd, kOperations);
+  return context ? kernel::verbs_context_of(*context) : nullptr;
 }
 
 // Giving null lets libibverbs offer the device to its next provider.
@@ -97,7 +98,7 @@ extern "C"
         .free_device = free_device};
 
 [[gnu::constructor]] static void register_provider() {
-  verbs_register_driver(&verbs_provider_mana);
+  kernel::register_driver(verbs_provider_mana);
 }
 
 }  // namespace mana

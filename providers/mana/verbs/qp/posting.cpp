@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/verbs/qp/posting.h"
 
+#include "providers/mana/kernel/libibverbs.h"
+
 namespace mana {
 namespace {
 
@@ -86,9 +88,7 @@ struct Sends {
     F == Format::kUd ? batch(qp).set_address(ah, qp_num, qkey) : not_offered(qp);
   }
 
-  // A template, since older releases lack the last slots.
-  template <class QpEx>
-  static void offer_builders(QpEx& qp) {
+  static void offer_builders(RdmaQp& qp) {
     qp.wr_start = qp.send_queue().shared() ? start<true> : start<false>;
     qp.wr_complete = complete;
     qp.wr_abort = abort;
@@ -109,8 +109,7 @@ struct Sends {
     qp.wr_bind_mw = not_offered;
     qp.wr_send_tso = not_offered;
     qp.wr_set_xrc_srqn = not_offered;
-    if constexpr (requires { qp.wr_atomic_write; }) qp.wr_atomic_write = not_offered;
-    if constexpr (requires { qp.wr_flush; }) qp.wr_flush = not_offered;
+    kernel::announce_builders(qp, not_offered);
   }
 };
 
@@ -132,7 +131,6 @@ void for_format(Format format, Action action) {
 
 void offer_posting(RdmaQp& qp, bool builders) {
   qp.post_recv = post_receives;
-  qp.mask = builders ? driver::Qp::kHasBuilders : 0;
   for_format(qp.format(), [&](auto sends) {
     qp.post_send = sends.post;
     if (builders) sends.offer_builders(qp);

@@ -56,10 +56,11 @@ class Victim {
     send.wr.wr.ud.ah = ah_.get();
     if (qp_.try_post(input.one_in(4) ? send.fenced() : send) != 0) return;
     sends_.push_back({id, (send.wr.send_flags & IBV_SEND_SIGNALED) != 0});
-    if (send.wr.opcode == IBV_WR_LOCAL_INV) {
+    const bool invalidates = send.wr.opcode == IBV_WR_LOCAL_INV;
+    if (invalidates && rings_.mmq.base) {
       ++next_fsn_;
     } else {
-      next_psn_ += ah_ ? 1 : packets;
+      next_psn_ += ah_ || invalidates ? 1 : packets;
       sent_bytes_ += 64;
     }
   }

@@ -19,9 +19,9 @@ std::string fences_at(const WorkRing& ring, uint32_t start) {
 }
 
 TEST(Mmq, M1_OnlyTheFirstSendAfterTheMmqWaitsForIt) {
-  Script s(Format::kExtended);
-  s.qp.post({silent(1), silent(2).fenced(), invalidation(3), invalidation(4).fenced(), silent(5),
-             silent(6), invalidation(7)});
+  FmrScript s;
+  s.qp.post({silent(1), silent(2).fenced(), s.invalidation(3), s.invalidation(4).fenced(),
+             silent(5), silent(6), s.invalidation(7)});
   s.qp.post(silent(8).fenced());
   const WorkRing& send = s.qp.rings.send;
   const WorkRing& mmq = s.qp.rings.mmq;
@@ -33,16 +33,16 @@ TEST(Mmq, M1_OnlyTheFirstSendAfterTheMmqWaitsForIt) {
 }
 
 TEST(Mmq, M1_AResetForgetsTheFenceThatWasDue) {
-  Script s(Format::kExtended);
-  s.qp.post(invalidation(1));
+  FmrScript s;
+  s.qp.post(s.invalidation(1));
   s.qp.move_to(IBV_QPS_RESET);
   s.connect(s.qp).post(silent(2));
   EXPECT_EQ(fences_at(s.qp.rings.send, 0), "000 0");
 }
 
 TEST(Mmq, M2_AReportCompletesRequestsUpToItsFsnWithoutPsnOrArming) {
-  Script s(Format::kExtended);
-  s.qp.post({invalidation(1), invalidation(2), invalidation(3), signaled(4)});
+  FmrScript s;
+  s.qp.post({s.invalidation(1), s.invalidation(2), s.invalidation(3), signaled(4)});
   EXPECT_EQ(s.doorbells(), "MMQ 192, SQ 64");
   EXPECT_EQ(s.qp.rings.send.word(gdma::send_request::kOffset) >> 8, kFirstPsn);
   EXPECT_EQ(s.qp.rings.send.word(gdma::send_oob::kSsn), 1u);
@@ -52,8 +52,8 @@ TEST(Mmq, M2_AReportCompletesRequestsUpToItsFsnWithoutPsnOrArming) {
 }
 
 TEST(Mmq, M2_AReportOfAnOldOrUnpostedFsnCompletesNothing) {
-  Script s(Format::kExtended);
-  s.qp.post({invalidation(1), invalidation(2)});
+  FmrScript s;
+  s.qp.post({s.invalidation(1), s.invalidation(2)});
   s.qp.finish_mmq(1);
   EXPECT_EQ(s.cq.take(), "1 ok");
   for (const uint32_t fsn : {0, 1, 3, 1 << 23}) s.qp.finish_mmq(fsn);
@@ -61,15 +61,15 @@ TEST(Mmq, M2_AReportOfAnOldOrUnpostedFsnCompletesNothing) {
 }
 
 TEST(Mmq, M3_AFinishedSendProvesTheMmqRequestsBeforeIt) {
-  Script s(Format::kExtended);
-  s.qp.post({invalidation(1), invalidation(2), signaled(3), invalidation(4)});
+  FmrScript s;
+  s.qp.post({s.invalidation(1), s.invalidation(2), signaled(3), s.invalidation(4)});
   s.qp.acknowledge(100);
   for (const char* expected : {"1 ok", "2 ok", "3 ok", ""}) EXPECT_EQ(s.cq.take(1), expected);
 }
 
 TEST(Mmq, M3_AFinishedFencedMmqRequestProvesTheSendsBeforeIt) {
-  Script s(Format::kExtended);
-  s.qp.post({signaled(1), signaled(2, 3), invalidation(3).fenced(), signaled(4)});
+  FmrScript s;
+  s.qp.post({signaled(1), signaled(2, 3), s.invalidation(3).fenced(), signaled(4)});
   s.qp.finish_mmq(1);
   for (const char* expected : {"1 ok", "2 ok", "3 ok", ""}) EXPECT_EQ(s.cq.take(1), expected);
 }
@@ -84,15 +84,15 @@ TEST(Mmq, M4_AnUnsignaledSendsFenceRetiresUnsignaledMmqRequests) {
 }
 
 TEST(Mmq, M4_AnUnsignaledMmqRequestsFenceStillProvesTheSendsBeforeIt) {
-  Script s(Format::kExtended);
-  s.qp.post({signaled(1), invalidation(2).unsignaled().fenced(), invalidation(3)});
+  FmrScript s;
+  s.qp.post({signaled(1), s.invalidation(2).unsignaled().fenced(), s.invalidation(3)});
   s.qp.finish_mmq(2);
   EXPECT_EQ(s.cq.take(), "1 ok, 3 ok");
 }
 
 TEST(Mmq, M5_AnUnfencedCompletionWaitsForEarlierSendsAndTheirPsnIsArmed) {
-  Script s(Format::kExtended);
-  s.qp.post({silent(1), silent(2, 5), invalidation(3), signaled(4)});
+  FmrScript s;
+  s.qp.post({silent(1), silent(2, 5), s.invalidation(3), signaled(4)});
   s.doorbells();
   s.qp.finish_mmq(1);
   s.qp.acknowledge(100);
@@ -106,23 +106,23 @@ TEST(Mmq, M5_AnUnfencedCompletionWaitsForEarlierSendsAndTheirPsnIsArmed) {
 // The report that is asked for may be the only one to come: the adapter has no CQE for an
 // unsignaled MMQ request.
 TEST(Mmq, M5_ASendBehindAnUnsignaledMmqRequestIsArmed) {
-  Script s(Format::kExtended);
-  s.qp.post({silent(1), invalidation(2).unsignaled(), signaled(3, 2)});
+  FmrScript s;
+  s.qp.post({silent(1), s.invalidation(2).unsignaled(), signaled(3, 2)});
   s.doorbells();
   s.qp.acknowledge(100);
   EXPECT_EQ(s.cq.take(), "");
   EXPECT_EQ(s.doorbells(), "arm 102");
 }
 
-std::vector<Send> alternating_requests() {
-  return {invalidation(1), signaled(2), signaled(3),    invalidation(4),
-          invalidation(5), signaled(6), invalidation(7)};
+std::vector<Send> alternating_requests(FmrScript& s) {
+  return {s.invalidation(1), signaled(2), signaled(3),      s.invalidation(4),
+          s.invalidation(5), signaled(6), s.invalidation(7)};
 }
 
 TEST(Mmq, M6_CompletionsOfBothQueuesComeInPostingOrder) {
   for (const bool mmq_first : {false, true}) {
-    Script s(Format::kExtended);
-    s.qp.post(alternating_requests());
+    FmrScript s;
+    s.qp.post(alternating_requests(s));
     if (mmq_first) s.qp.finish_mmq(4);
     s.qp.acknowledge(102);
     if (!mmq_first) s.qp.finish_mmq(4);
@@ -131,38 +131,38 @@ TEST(Mmq, M6_CompletionsOfBothQueuesComeInPostingOrder) {
 }
 
 TEST(Mmq, M6_FlushesOfBothQueuesComeInPostingOrder) {
-  Script s(Format::kExtended);
-  s.qp.post(alternating_requests());
+  FmrScript s;
+  s.qp.post(alternating_requests(s));
   s.qp.move_to(IBV_QPS_ERR);
   EXPECT_EQ(s.cq.take(3), "1 flushed, 2 flushed, 3 flushed");
   EXPECT_EQ(s.cq.take(), "4 flushed, 5 flushed, 6 flushed, 7 flushed");
 }
 
 TEST(Mmq, E2_AnErrorOfTheMmqCarriesAnFsn) {
-  Script s(Format::kExtended);
-  s.qp.post({invalidation(1), invalidation(2).unsignaled(), invalidation(3), signaled(4)});
+  FmrScript s;
+  s.qp.post({s.invalidation(1), s.invalidation(2).unsignaled(), s.invalidation(3), signaled(4)});
   s.qp.fail_mmq(VendorError::kTxAtbCmdTagMismatch, 2);
   EXPECT_EQ(s.cq.take(), "1 ok, 2 local protection error, 3 flushed, 4 flushed");
 }
 
 TEST(Mmq, E3_AFailingSendProvesTheMmqRequestsBeforeIt) {
-  Script s(Format::kExtended);
-  s.qp.post({invalidation(1), invalidation(2).unsignaled(), silent(3), invalidation(4)});
+  FmrScript s;
+  s.qp.post({s.invalidation(1), s.invalidation(2).unsignaled(), silent(3), s.invalidation(4)});
   s.qp.fail_send(VendorError::kRxRemoteAccessNak, 100);
   EXPECT_EQ(s.cq.take(), "1 ok, 3 remote access error, 4 flushed");
 }
 
 TEST(Mmq, E3_AFailingFencedMmqRequestProvesTheSendsBeforeIt) {
-  Script s(Format::kExtended);
-  s.qp.post({signaled(1), silent(2), invalidation(3).fenced(), signaled(4)});
+  FmrScript s;
+  s.qp.post({signaled(1), silent(2), s.invalidation(3).fenced(), signaled(4)});
   s.qp.fail_mmq(VendorError::kTxAtbCmdIndex, 1);
   for (const char* expected : {"1 ok", "3 local protection error", "4 flushed", ""})
     EXPECT_EQ(s.cq.take(1), expected);
 }
 
 TEST(Mmq, E3_AFailingUnfencedMmqRequestProvesNothing) {
-  Script s(Format::kExtended);
-  s.qp.post({signaled(1), invalidation(2), signaled(3)});
+  FmrScript s;
+  s.qp.post({signaled(1), s.invalidation(2), signaled(3)});
   s.qp.fail_mmq(VendorError::kTxAtbCmdIndex, 1);
   EXPECT_EQ(s.cq.take(), "1 flushed, 2 local protection error, 3 flushed");
 }

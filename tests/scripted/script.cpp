@@ -2,7 +2,6 @@
 #include "tests/scripted/script.h"
 
 #include <fmt/core.h>
-#include <infiniband/manadv.h>
 
 #include "gdma/doorbell.h"
 
@@ -170,6 +169,28 @@ std::string Script::doorbells() {
   std::string text;
   for (const Doorbell& bell : rig.take_doorbells()) append_item(text, describe_doorbell(bell));
   return text;
+}
+
+FmrScript::FmrScript(const QpOptions& options)
+    : Script(played(sim::Profile::kProposed), options), page_(pd.get(), kPageBytes) {
+  constexpr uint32_t kFmrs = 4;
+  PlayedCq& other_cq = add_cq();
+  const PlayedQp& other_qp = connect(add_qp(other_cq, other_cq));
+  const manadv_fmr_range range{page_.mr(), page_.data(), kPageBytes};
+  for (uint32_t fsn = 1; fsn <= kFmrs; ++fsn) {
+    manadv_fmr* fmr = fmrs_.emplace_back(checked(manadv_alloc_fmr(pd.get(), 1), "an FMR")).get();
+    check(manadv_map_fmr(fmr, &range, 1, 0, 0), "manadv_map_fmr");
+    other_qp.post(registration(1, fmr));
+    other_qp.finish_mmq(fsn);
+    EXPECT_EQ(other_cq.take(), "1 ok");
+  }
+  rig.take_doorbells();
+}
+
+Send registration(uint64_t id, manadv_fmr* fmr) {
+  Send send{{.wr_id = id, .send_flags = IBV_SEND_SIGNALED}};
+  manadv_set_reg_fmr_wr(&send.wr, fmr);
+  return send;
 }
 
 std::string read_bell(Format format, uint32_t position, uint32_t count) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <infiniband/manadv.h>
 
 #include <cstdint>
 #include <deque>
@@ -38,7 +39,7 @@ Sges packets(uint32_t count);
 Send signaled(uint64_t id, uint32_t packet_count = 1);
 Send silent(uint64_t id, uint32_t packet_count = 1);  // an unsignaled SEND
 Recv receive(uint64_t id);                            // takes 32 bytes of its ring
-Send invalidation(uint64_t id);                       // signaled; goes to the MMQ
+Send invalidation(uint64_t id);                       // signaled, of a key that no FMR has
 
 // "1 ok, 2 remote access error, 3 flushed", by wr_id.
 std::string describe(const std::vector<ibv_wc>& completions);
@@ -110,6 +111,23 @@ class Script {
   PlayedCq& cq;
   PlayedQp& qp;
 };
+
+// A Script whose PD has registered FMRs. Another QP registered them, so `qp` is still unused.
+class FmrScript : public Script {
+ public:
+  explicit FmrScript(const QpOptions& options = kOneSge);
+
+  // Each call takes another FMR, so that the provider expects the request to succeed.
+  Send invalidation(uint64_t id) { return wr::local_inv(id, fmrs_.at(used_++)->rkey); }
+
+ private:
+  Buffer page_;
+  std::vector<Owned<manadv_fmr, manadv_free_fmr>> fmrs_;
+  size_t used_ = 0;
+};
+
+// Signaled. The FMR must have been mapped.
+Send registration(uint64_t id, manadv_fmr* fmr);
 
 // The READ ring's doorbell as Script::doorbells() tells it. Only the legacy format counts the WQEs.
 std::string read_bell(Format format, uint32_t position, uint32_t count);

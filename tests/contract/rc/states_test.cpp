@@ -167,11 +167,12 @@ TEST_F(States, AFormatThatDoesNotExistIsEinval) {
 }
 
 // Only the extended format has a queue for LOCAL_INV. Without this test, a run that was meant for
-// that format could pass on the other.
+// that format could pass on the other. A device that advertises the request takes it in both.
 TEST_F(States, EachQpHasTheFormatThatWasAskedFor) {
-  const auto expected = [](const char* format) {
+  const bool advertised = device.attributes().device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS;
+  const auto expected = [&](const char* format) {
     const bool asked = format && std::string_view(format) == "extended";
-    return asked && profile() >= Profile::kExtended ? 0 : EINVAL;
+    return (asked && profile() >= Profile::kExtended) || advertised ? 0 : EINVAL;
   };
   const char* format = std::getenv("MANA_WQE_FORMAT");
   const char* responder_format = std::getenv("MANA_TEST_RESPONDER_FORMAT");

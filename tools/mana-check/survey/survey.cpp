@@ -53,9 +53,11 @@ bool can_create_qp(ibv_pd* pd, ibv_qp_type type, uint64_t operations = 0) {
   return cq && Qp(ibv_create_qp_ex(pd->context, &attr));
 }
 
-// Only a QP with the extended format has the queue that invalidates keys.
+// A QP of an ordinary PD has the extended format only on request, and then takes invalidations.
 bool uses_extended_wqes(ibv_pd* pd) {
-  return can_create_qp(pd, IBV_QPT_RC, IBV_QP_EX_WITH_LOCAL_INV);
+  const char* setting = getenv(kFormatVariable);
+  return setting && std::string_view(setting) == "extended" &&
+         can_create_qp(pd, IBV_QPT_RC, IBV_QP_EX_WITH_LOCAL_INV);
 }
 
 bool offers_extended_wqes(ibv_pd* pd) {

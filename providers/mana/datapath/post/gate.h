@@ -14,6 +14,7 @@ class Gate {
   enum State : uint8_t { kClosed, kOpen, kFailed };
 
   bool closed() const { return state_.load(std::memory_order_acquire) == kClosed; }
+  bool failed() const { return state_.load(std::memory_order_acquire) == kFailed; }
   void set(State state) { state_.store(state, std::memory_order_release); }
 
   // Shows new records to the poller. Returns false if the queue has failed, so that they must be

@@ -34,10 +34,20 @@ class MmQueue {
     return fmr_keys_ && region && region->domain == domain_ && region->state->can_register();
   }
 
+  // Null unless the key's index is that of an FMR in this QP's PD.
+  MANA_INLINE FmrState* find_fmr(uint32_t key) const {
+    FmrState* fmr = fmr_keys_ ? fmr_keys_->find(key) : nullptr;
+    return fmr && fmr->domain() == domain_ ? fmr : nullptr;
+  }
+
+  // The FMR's state, if there is one, has been told of the request and has given `generation`.
   template <gdma::WqeType kType>
-  MANA_INLINE void push(const ibv_send_wr& wr, const Place& place) const {
+  MANA_INLINE void push(const ibv_send_wr& wr, const Place& place, FmrState* fmr,
+                        uint32_t generation) const {
     using namespace gdma;
     MmRecord& record = records_[place.count];
+    record.fmr = fmr;
+    record.generation = generation;
     record.send_index = place.send_index;
     record.request = place.request;
     std::byte* wqe = ring_.at(place.count * kMmqWqeBytes);
@@ -48,14 +58,9 @@ class MmQueue {
       if (region.oob_in_sgl) set_bits(wqe + wqe_header::kOffset, wqe_header::OobInSgl::kMask);
       store(wqe + send_oob::kOperand, region.rkey);
       store_sge(wqe + kLongOobEnd, region.table);
-      record.fmr = region.state;
-      record.generation = region.state->registration_posted();
     } else {
-      const uint32_t key = wr.invalidate_rkey;
-      store(wqe + send_oob::kOperand, key);
+      store(wqe + send_oob::kOperand, wr.invalidate_rkey);
       store_sge(wqe + kLongOobEnd, kDummySge);
-      FmrState* fmr = record.fmr = fmr_keys_ ? fmr_keys_->find(key) : nullptr;
-      if (fmr) record.generation = fmr->invalidation_posted(memory_key::Tag::get(key));
     }
   }
 

@@ -19,6 +19,7 @@ SendQueue::SendQueue(const Config& config)
       max_sges_(config.max_sges),
       max_read_sges_(config.max_read_sges),
       max_message_bytes_(config.max_message_bytes),
+      takes_invalidations_(config.takes_invalidations),
       slots_(config.slots),
       mmq_(config.mmq, config.tracker.mm_records),
       notifier_(config.notifier),
@@ -75,6 +76,7 @@ template <Format F>
   const uint32_t requests = unpublished();
   const uint32_t reads = unpublished_reads();
   const uint32_t mm_requests = kExtended ? unpublished_mm() : 0;
+  const uint32_t without_wqe = kExtended ? std::exchange(side_.unpublished_without_wqe, 0) : 0;
   side_.published_read_count = side_.read_count;
   if constexpr (kExtended) posted_.mm_count.store(side_.mm_count, std::memory_order_release);
   if (!show_to_poller()) return alert_and_unlock();
@@ -84,7 +86,11 @@ template <Format F>
   if (mm_requests != 0) {
     doorbell_.ring(gdma::doorbell::kSendQueue, mmq_.doorbell_value(side_.mm_count));
   }
-  if (requests != mm_requests) ring_send_doorbell<F>();
+  if (requests != mm_requests + without_wqe) ring_send_doorbell<F>();
+  // No CQE need come that would make the poller look at a request without a WQE.
+  if (without_wqe != 0) [[unlikely]] {
+    return alert_and_unlock();
+  }
   lock_.unlock();
   return 0;
 }
@@ -120,6 +126,7 @@ void SendQueue::abort() {
   cursor_.head_bytes = published_head_bytes_;
   side_.read_count = side_.published_read_count;
   for (; unpublished_mm() != 0; ++side_.ssn_offset) mmq_.withdraw(--side_.mm_count);
+  side_.ssn_offset += std::exchange(side_.unpublished_without_wqe, 0);
   side_.after_mm = published_after_mm_;
   index_limit_ = cursor_.index;
   read_limit_bytes_ = side_.read_head_bytes;

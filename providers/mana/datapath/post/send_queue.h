@@ -35,6 +35,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     uint32_t mm_count = 0;
     uint32_t published_read_count = 0;
     bool after_mm = false;
+    uint32_t unpublished_without_wqe = 0;  // see push_unsure_invalidation()
   };
 
  public:
@@ -50,6 +51,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     uint32_t max_read_sges;
     uint32_t max_message_bytes;
     bool signal_all;
+    bool takes_invalidations;
     Notifier& notifier;
     bool shared;
   };
@@ -122,7 +124,8 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   template <Format F, bool kOnlyPlain = false>
   MANA_INLINE int publish_and_unlock() {
     constexpr bool kMayHaveMm = F == Format::kExtendedRc && !kOnlyPlain;
-    if (unpublished_reads() != 0 || (kMayHaveMm && unpublished_mm() != 0)) {
+    if (unpublished_reads() != 0 ||
+        (kMayHaveMm && (unpublished_mm() | side_.unpublished_without_wqe) != 0)) {
       return publish_all_rings_and_unlock<F>();
     }
     if (!show_to_poller()) [[unlikely]] {
@@ -169,8 +172,13 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   int push_any(const ibv_send_wr& wr);
   template <Format F, gdma::WqeType kType>
   int push_as(const ibv_send_wr& wr);
+  int push_registration(const ibv_send_wr& wr);
+  int push_invalidation(const ibv_send_wr& wr);
+  int push_unsure_invalidation(const ibv_send_wr& wr, FmrState* fmr, uint32_t generation);
+  int push_legacy_invalidation(const ibv_send_wr& wr);
+  uint32_t record_mm(const ibv_send_wr& wr, gdma::WqeType type, uint32_t added_flags);
   template <gdma::WqeType kType>
-  MANA_INLINE int push_mm(const ibv_send_wr& wr);
+  void write_mm(const ibv_send_wr& wr, uint32_t added_flags, FmrState* fmr, uint32_t generation);
   uint32_t write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const;
   void ring_counted_reads(uint32_t first_index, uint32_t count) const;
 
@@ -210,6 +218,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   uint32_t max_sges_;
   uint32_t max_read_sges_;
   uint32_t max_message_bytes_;
+  bool takes_invalidations_;
   uint32_t mtu_shift_ = 0;
   std::atomic<uint32_t> qkey_{0};
   Slots slots_;

@@ -68,8 +68,8 @@ template <Format F>
 MANA_INLINE int SendQueue::push(const ibv_send_wr& wr) {
   if constexpr (F == Format::kExtendedRc) {
     const uint32_t opcode = integer_of(wr.opcode);
-    if (opcode == IBV_WR_LOCAL_INV) return push_mm<WqeType::kLocalInv>(wr);
-    if (opcode == MANADV_WR_REG_FMR) return push_mm<WqeType::kRegMr>(wr);
+    if (opcode == IBV_WR_LOCAL_INV) return push_invalidation(wr);
+    if (opcode == MANADV_WR_REG_FMR) return push_registration(wr);
   }
   return try_push_plain<F>(wr, wr.sg_list) ? 0 : push_any<F>(wr);
 }
@@ -88,6 +88,9 @@ template <Format F>
   if constexpr (kConnected && F != Format::kUc) {
     if (opcode == IBV_WR_RDMA_READ) return push_as<F, kRead>(wr);
     if (opcode == IBV_WR_SEND_WITH_INV) return push_as<F, kSendInv>(wr);
+  }
+  if constexpr (F == Format::kLegacyRc) {
+    if (opcode == IBV_WR_LOCAL_INV && takes_invalidations_) return push_legacy_invalidation(wr);
   }
   return EINVAL;
 }
@@ -124,28 +127,85 @@ template <Format F, WqeType kType>
   return 0;
 }
 
-template <WqeType kType>
-MANA_INLINE int SendQueue::push_mm(const ibv_send_wr& wr) {
-  if (kType == WqeType::kRegMr && !mmq_.can_register(fast_region_of(wr))) return EINVAL;
+// The MMQ runs beside the send queue, and a failure in it stops the whole QP at once. So a request
+// that is not sure to succeed is fenced, which lets the sends before it finish first.
+MANA_INLINE int SendQueue::push_registration(const ibv_send_wr& wr) {
+  const FastRegion* region = fast_region_of(wr);
+  if (!mmq_.can_register(region)) return EINVAL;
   if (const int error = reserve(0)) return error;
 
-  const uint32_t flags = (wr.send_flags | forced_flags_) & (IBV_SEND_FENCE | IBV_SEND_SIGNALED);
-  const uint32_t request = (cursor_.psn - 1).top_bits() + request_flags(flags) + uint32_t(kType);
+  FmrState& fmr = *region->state;
+  const uint32_t generation =
+      gate_.failed() ? fmr.registration_discarded() : fmr.registration_posted();
+  write_mm<WqeType::kRegMr>(wr, fmr.previous_in_doubt() ? IBV_SEND_FENCE : 0, &fmr, generation);
+  return 0;
+}
+
+MANA_INLINE int SendQueue::push_invalidation(const ibv_send_wr& wr) {
+  if (const int error = reserve(0)) return error;
+
+  FmrState* fmr = mmq_.find_fmr(wr.invalidate_rkey);
+  const uint32_t tag = gdma::memory_key::Tag::get(wr.invalidate_rkey);
+  const auto [generation, sure] = fmr ? fmr->invalidation_posted(tag) : FmrState::Invalidation{};
+  if (!sure) [[unlikely]] {
+    return push_unsure_invalidation(wr, fmr, generation);
+  }
+  write_mm<WqeType::kLocalInv>(wr, 0, fmr, generation);
+  return 0;
+}
+
+// The adapter would fail the QP for a dead key. Where the application cannot know that the key is
+// dead, the request gets only a record, and succeeds in its turn.
+[[gnu::noinline]] int SendQueue::push_unsure_invalidation(const ibv_send_wr& wr, FmrState* fmr,
+                                                          uint32_t generation) {
+  const uint32_t tag = gdma::memory_key::Tag::get(wr.invalidate_rkey);
+  if (fmr && fmr->flushed_and_dead(tag) && !gate_.failed()) {
+    record_mm(wr, WqeType::kLocalInv, 0);
+    ++side_.unpublished_without_wqe;
+  } else {
+    write_mm<WqeType::kLocalInv>(wr, IBV_SEND_FENCE, fmr, generation);
+  }
+  return 0;
+}
+
+// A legacy QP has no MMQ, and its PD no key that can be invalidated, so the request has to fail. It
+// becomes a WRITE from a range that no MR can hold, which the adapter fails in its turn.
+int SendQueue::push_legacy_invalidation(const ibv_send_wr& wr) {
+  ibv_sge wrapping{.addr = UINT64_MAX, .length = 2, .lkey = 0};
+  const ibv_send_wr write{.wr_id = wr.wr_id,
+                          .sg_list = &wrapping,
+                          .num_sge = 1,
+                          .send_flags = wr.send_flags & IBV_SEND_SIGNALED};
+  return push_as<Format::kLegacyRc, WqeType::kWrite>(write);
+}
+
+// Takes the next record for a request that uses no PSN and no SSN. Returns its request word.
+MANA_INLINE uint32_t SendQueue::record_mm(const ibv_send_wr& wr, WqeType type,
+                                          uint32_t added_flags) {
+  const uint32_t flags =
+      (wr.send_flags | forced_flags_ | added_flags) & (IBV_SEND_FENCE | IBV_SEND_SIGNALED);
+  const uint32_t request = (cursor_.psn - 1).top_bits() + request_flags(flags) + uint32_t(type);
   SendRecord& record = records_[cursor_.index];
   record.wr_id = wr.wr_id;
   record.request = request;
   record.length = 0;
   record.end_bytes = cursor_.head_bytes;
-  mmq_.push<kType>(wr, {.count = side_.mm_count,
-                        .send_index = cursor_.index,
-                        .request = request,
-                        .next_psn = cursor_.psn,
-                        .next_ssn = AtCursor(*this).ssn()});
   ++cursor_.index;
-  ++side_.mm_count;
   --side_.ssn_offset;
+  return request;
+}
+
+template <WqeType kType>
+MANA_INLINE void SendQueue::write_mm(const ibv_send_wr& wr, uint32_t added_flags, FmrState* fmr,
+                                     uint32_t generation) {
+  const MmQueue::Place place{.count = side_.mm_count,
+                             .send_index = cursor_.index,
+                             .request = record_mm(wr, kType, added_flags),
+                             .next_psn = cursor_.psn,
+                             .next_ssn = AtCursor(*this).ssn()};
+  mmq_.push<kType>(wr, place, fmr, generation);
+  ++side_.mm_count;
   side_.after_mm = true;
-  return 0;
 }
 
 uint32_t SendQueue::write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const {

@@ -11,14 +11,29 @@ void FmrState::adopt(uint32_t tag) {
 
 FmrState::Snapshot FmrState::snapshot() const {
   const uint32_t word = word_.load(std::memory_order_acquire);
+  const bool outstanding =
+      (word & (kTableInFlight | kInvalidationPosted)) || (word & kPrevious) == kPreviousLive;
   return {.generation = Generation::get(word),
           .current_needs_pages = bool(word & (kMapped | kLive)),
           .previous_needs_pages = bool(word & kPreviousLive),
-          .table_in_flight = bool(word & kTableInFlight)};
+          .table_in_flight = bool(word & kTableInFlight),
+          .key_left_behind = (word & (kLive | kPreviousLive)) && !outstanding};
+}
+
+uint32_t FmrState::registration_discarded() {
+  return Generation::get(update(
+      [](uint32_t word) { return (word & ~kMapped) | kPosted | kTableInFlight | kFlushed; }));
+}
+
+bool FmrState::flushed_and_dead(uint32_t tag) const {
+  const uint32_t word = word_.load(std::memory_order_acquire);
+  return uint8_t(Generation::get(word)) == tag && (word & (kLive | kFlushed)) == kFlushed;
 }
 
 void FmrState::registration_withdrawn() {
-  update([](uint32_t word) { return (word & ~(kPosted | kTableInFlight | kLive)) | kMapped; });
+  update([](uint32_t word) {
+    return (word & ~(kPosted | kTableInFlight | kLive | kFlushed)) | kMapped;
+  });
 }
 
 FmrKeys::~FmrKeys() {

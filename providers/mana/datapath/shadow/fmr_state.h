@@ -24,18 +24,34 @@ class FmrState {
     bool current_needs_pages;
     bool previous_needs_pages;
     bool table_in_flight;
+    bool key_left_behind;  // a key may be valid, and no outstanding request will settle that
+  };
+
+  struct Invalidation {
+    uint32_t generation;
+    bool sure;  // the key is valid and nobody else in this process is invalidating it
   };
 
   // For a new FMR whose keys have this tag. Records of the index's earlier owner match nothing.
   void adopt(uint32_t tag);
   Snapshot snapshot() const;
 
+  // The PD of the FMR that has this key index, or null once the FMR has been freed.
+  const void* domain() const { return domain_.load(std::memory_order_relaxed); }
+  void set_domain(const void* domain) { domain_.store(domain, std::memory_order_relaxed); }
+
   // Gives the generation to map, or nothing while the page table or the key is in use.
   std::optional<uint32_t> begin_mapping();
   void finish_mapping();
 
   bool can_register() const { return word_.load(std::memory_order_acquire) & kMapped; }
+  // Whether the key before may have survived its invalidation, which would fail a registration.
+  bool previous_in_doubt() const {
+    return word_.load(std::memory_order_acquire) & kPreviousFlushed;
+  }
   uint32_t registration_posted();
+  // In place of registration_posted(), for a QP in ERR, whose requests never reach the adapter.
+  uint32_t registration_discarded();
   void registration_withdrawn();
   void registration_ended(uint32_t generation, bool succeeded);
 
@@ -43,8 +59,10 @@ class FmrState {
   uint32_t generation_of_tag(uint32_t tag) const {
     return generation_in(word_.load(std::memory_order_acquire), tag);
   }
-  // Returns generation_of_tag().
-  uint32_t invalidation_posted(uint32_t tag);
+  // Whether the key is known to be dead although its registration was reported flushed, so that the
+  // application has to take it for valid.
+  bool flushed_and_dead(uint32_t tag) const;
+  Invalidation invalidation_posted(uint32_t tag);
   void invalidation_ended(uint32_t generation, bool succeeded);
 
  private:
@@ -55,6 +73,9 @@ class FmrState {
     kLive = 1 << 3,  // the key may be valid
     kInvalidationPosted = 1 << 4,
     kPreviousLive = 1 << 5,
+    kFlushed = 1 << 6,          // a request for this key ended without success
+    kPreviousFlushed = 1 << 7,  // so did the previous key's invalidation; implies kPreviousLive
+    kPrevious = kPreviousLive | kPreviousFlushed,
   };
   using Generation = gdma::Field<8, 24>;
 
@@ -67,6 +88,7 @@ class FmrState {
   uint32_t update(Change change);
 
   std::atomic<uint32_t> word_;
+  std::atomic<const void*> domain_;
 };
 
 template <class Change>
@@ -83,12 +105,12 @@ MANA_INLINE std::optional<uint32_t> FmrState::begin_mapping() {
   const uint32_t result = update([](uint32_t word) {
     if (!(word & kPosted)) return word & ~kMapped;
     const uint32_t next = Generation::put(Generation::get(word) + 1);
-    if (!(word & kLive)) return next;
+    if (!(word & (kTableInFlight | kLive | kPreviousLive))) return next;
     const bool ending =
         (word & (kTableInFlight | kPreviousLive | kInvalidationPosted)) == kInvalidationPosted;
     return ending ? next | kPreviousLive : word;
   });
-  if (result & kPosted) return std::nullopt;
+  if (result & (kPosted | kPreviousFlushed)) return std::nullopt;
   return Generation::get(result);
 }
 
@@ -103,26 +125,35 @@ MANA_INLINE uint32_t FmrState::registration_posted() {
 
 MANA_INLINE void FmrState::registration_ended(uint32_t generation, bool succeeded) {
   // The adapter registers only a free FMR, so success proves that the previous key is dead.
-  const uint32_t ended = kTableInFlight | (succeeded ? kPreviousLive : 0u);
-  update([=](uint32_t word) { return Generation::get(word) == generation ? word & ~ended : word; });
+  update([=](uint32_t word) {
+    if (Generation::get(word) != generation) return word;
+    return succeeded ? word & ~(kTableInFlight | kPrevious) : (word & ~kTableInFlight) | kFlushed;
+  });
 }
 
-MANA_INLINE uint32_t FmrState::invalidation_posted(uint32_t tag) {
-  const uint32_t result = update([=](uint32_t word) {
-    const bool live = uint8_t(Generation::get(word)) == tag && (word & kLive);
-    return live ? word | kInvalidationPosted : word;
+MANA_INLINE FmrState::Invalidation FmrState::invalidation_posted(uint32_t tag) {
+  bool sure = false;
+  const uint32_t result = update([&](uint32_t word) {
+    const uint32_t age = uint8_t(Generation::get(word) - tag);
+    sure = age == 0 && (word & (kLive | kInvalidationPosted | kFlushed)) == kLive;
+    if (sure || (age == 0 && (word & kLive))) [[likely]] {
+      return word | kInvalidationPosted;
+    }
+    return age == 1 ? word & ~kPreviousFlushed : word;
   });
-  return generation_in(result, tag);
+  return {sure ? Generation::get(result) : generation_in(result, tag), sure};
 }
 
 MANA_INLINE void FmrState::invalidation_ended(uint32_t generation, bool succeeded) {
   update([=](uint32_t word) {
     if (Generation::get(word) == generation) {
-      const uint32_t dead = kTableInFlight | kLive | kPreviousLive;
-      return word & ~(kInvalidationPosted | (succeeded ? dead : 0u));
+      word &= ~kInvalidationPosted;
+      if (succeeded) return word & ~(kTableInFlight | kLive | kFlushed | kPrevious);
+      return word & kLive ? word | kFlushed : word;
     }
     const bool previous = Generation::put(generation + 1) == (word & Generation::kMask);
-    return previous && succeeded ? word & ~kPreviousLive : word;
+    if (!previous || !(word & kPreviousLive)) return word;
+    return succeeded ? word & ~kPrevious : word | kPreviousFlushed;
   });
 }
 

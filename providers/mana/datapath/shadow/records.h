@@ -40,7 +40,8 @@ class Records {
 };
 
 // One per request of ibv_post_send, in posting order. A memory-management request has one too: it
-// takes no PSN, so its last PSN is that of the request before it.
+// takes no PSN, so its last PSN is that of the request before it. One that needs nothing of the
+// adapter has neither WQE nor MmRecord, and so completes as soon as all before it have.
 struct SendRecord {
   uint64_t wr_id;
   uint32_t request;  // the WQE's request word, but with the last packet's PSN
@@ -67,7 +68,7 @@ struct SendRecord {
 
 // One per request in the memory-management queue (MMQ); the record with index i has FSN i + 1.
 struct MmRecord {
-  FmrState* fmr;  // null for a key that is not an FMR's
+  FmrState* fmr;  // null unless the key is that of an FMR in the QP's PD
   uint32_t generation;
   uint32_t send_index;  // of its SendRecord
   uint32_t request;     // as in its SendRecord

@@ -35,11 +35,17 @@ class Fmr : public FastRegion, public Link<Fmr> {
   };
   class TableWriter;
 
+  int create_in_kernel(kernel::CreatedFmr& created, FmrState*& created_state) const;
+  int free_in_kernel();
+  int replace_in_kernel();
+
+  int unmap();
+  int refuse_while_busy() const;
   int map_range(const manadv_fmr_range& range, uint64_t start, unsigned access,
                 uint32_t generation);
   int map_list(std::span<const manadv_fmr_range> ranges, uint64_t start, unsigned access,
                uint32_t generation);
-  bool describe(uint64_t start, uint32_t bytes, uint32_t pages, unsigned access,
+  void describe(uint64_t start, uint32_t bytes, uint32_t pages, unsigned access,
                 uint32_t generation);
 
   Use<Pd> pd_;

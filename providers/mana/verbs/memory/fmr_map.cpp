@@ -35,18 +35,35 @@ constexpr auto kDescriptorFlags = [] {
   return flags;
 }();
 
+// The rule that a mapping breaks, in words for the log, or null if it breaks none.
+using Broken = const char*;
+constexpr Broken kTooManyPages = "the ranges span more pages than it has";
+constexpr Broken kIovaWraps = "the mapping's addresses wrap around";
+
+[[gnu::cold, gnu::noinline]] int refuse_mapping(const manadv_fmr& fmr, Broken rule) {
+  return refuse(fmr.pd->context, EINVAL, "cannot map the FMR: %s", rule);
+}
+
 // Also notes that the MR's deregistration has to look for FMRs.
-MANA_INLINE bool admit(Mr& mr, const void* domain, unsigned access) {
-  if (mr.fmr_domain != domain || (access & IBV_ACCESS_LOCAL_WRITE && !mr.writable)) return false;
+MANA_INLINE Broken admit(ibv_mr* verbs, const void* domain, unsigned access) {
+  if (!verbs) return "a range has no MR";
+  Mr& mr = Mr::of(verbs);
+  if (mr.fmr_domain != domain) return "a range's MR is not host memory of the FMR's PD";
+  if (access & IBV_ACCESS_LOCAL_WRITE && !mr.writable) return "writing needs MRs with LOCAL_WRITE";
   if (!mr.ever_mapped.load(std::memory_order_relaxed)) [[unlikely]] {
     mr.ever_mapped.store(true, std::memory_order_relaxed);
   }
-  return true;
+  return nullptr;
 }
 
-MANA_INLINE bool lies_in_its_mr(const manadv_fmr_range& range) {
+MANA_INLINE Broken check_bounds(const manadv_fmr_range& range) {
   const uintptr_t offset = address_of(range.addr) - address_of(range.mr->addr);
-  return offset < range.mr->length && range.length - 1 < range.mr->length - offset;
+  const bool inside = offset < range.mr->length && range.length - 1 < range.mr->length - offset;
+  return inside ? nullptr : "a range is empty or reaches outside its MR";
+}
+
+MANA_INLINE bool wraps(uint64_t start, uint32_t bytes) {
+  return start + (bytes - 1) < start;
 }
 
 MANA_INLINE uint64_t pages_spanned(uint64_t start, uint64_t bytes) {
@@ -70,30 +87,35 @@ class Fmr::TableWriter {
         spare_pages_(spare_pages),
         access_(access) {}
 
-  MANA_INLINE bool write(std::span<const manadv_fmr_range> ranges) {
+  MANA_INLINE Broken write(std::span<const manadv_fmr_range> ranges) {
     const manadv_fmr_range* range = ranges.data();
     const manadv_fmr_range* const end = range + ranges.size();
     do {
-      if (!add(*range, range == ranges.data(), range + 1 == end)) return false;
+      if (const Broken rule = add(*range, range == ranges.data(), range + 1 == end)) return rule;
       range = add_whole_pages(range + 1, end);
     } while (range != end);
     sources_.count.store(source_count_, std::memory_order_release);
-    return true;
+    return nullptr;
   }
 
   uint32_t pages() const { return uint32_t(next_ - first_); }
   uint32_t length() const { return pages() * kPageBytes - unused_bytes_; }
 
  private:
-  MANA_INLINE bool add(const manadv_fmr_range& range, bool first, bool last) {
-    if (!range.mr || (range.mr != mr_ && !switch_to(Mr::of(range.mr)))) return false;
-    const uintptr_t start = address_of(range.addr);
-    if (!lies_in_its_mr(range)) return false;
+  MANA_INLINE Broken add(const manadv_fmr_range& range, bool first, bool last) {
+    if (!range.mr || range.mr != mr_) {
+      if (const Broken rule = admit(range.mr, domain_, access_)) return rule;
+      mr_ = &Mr::of(range.mr);
+      sources_.mrs[source_count_++].store(mr_, std::memory_order_relaxed);
+    }
+    if (const Broken rule = check_bounds(range)) return rule;
 
+    const uintptr_t start = address_of(range.addr);
     const uint64_t head = start & kOffsetMask;
     const uint64_t tail = -(start + range.length) & kOffsetMask;
     const uint64_t count = (head + range.length + tail) >> kPageShift;
-    if ((head && !first) || (tail && !last) || count - 1 > spare_pages_) return false;
+    if ((head && !first) || (tail && !last)) return "two ranges meet inside a page";
+    if (count - 1 > spare_pages_) return kTooManyPages;
     spare_pages_ -= count - 1;
     unused_bytes_ += head + tail;
     const uint64_t* entries = entry_of(*mr_, start);
@@ -102,7 +124,7 @@ class Fmr::TableWriter {
     } else {
       next_ = std::copy_n(entries, count, next_);
     }
-    return true;
+    return nullptr;
   }
 
   // Scattered pages of one MR are the usual list. Returns the first range that is anything else.
@@ -122,13 +144,6 @@ class Fmr::TableWriter {
     return range;
   }
 
-  MANA_INLINE bool switch_to(Mr& mr) {
-    if (!admit(mr, domain_, access_)) return false;
-    sources_.mrs[source_count_++].store(&mr, std::memory_order_relaxed);
-    mr_ = &mr;
-    return true;
-  }
-
   const void* domain_;
   Sources& sources_;
   uint64_t* first_;
@@ -141,14 +156,19 @@ class Fmr::TableWriter {
 };
 
 int Fmr::map(std::span<const manadv_fmr_range> ranges, uint64_t start, unsigned access) {
+  if (ranges.empty()) return unmap();
   const std::optional<uint32_t> generation = state->begin_mapping();
-  if (!generation) return EBUSY;
-  if (ranges.empty()) return 0;
+  if (!generation) return refuse_while_busy();
 
   constexpr unsigned kWrites = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-  if ((access & ~kMappableAccess) || (access & kWrites) == IBV_ACCESS_REMOTE_WRITE ||
-      ((start ^ address_of(ranges[0].addr)) & kOffsetMask)) {
-    return EINVAL;
+  if (access & ~kMappableAccess) {
+    return refuse_mapping(*this, "access has more than LOCAL_WRITE, REMOTE_WRITE and REMOTE_READ");
+  }
+  if ((access & kWrites) == IBV_ACCESS_REMOTE_WRITE) {
+    return refuse_mapping(*this, "REMOTE_WRITE needs LOCAL_WRITE");
+  }
+  if ((start ^ address_of(ranges[0].addr)) & kOffsetMask) {
+    return refuse_mapping(*this, "iova and the first range differ in their offset within a page");
   }
   return ranges.size() == 1 ? map_range(ranges[0], start, access, *generation)
                             : map_list(ranges, start, access, *generation);
@@ -156,13 +176,14 @@ int Fmr::map(std::span<const manadv_fmr_range> ranges, uint64_t start, unsigned 
 
 MANA_INLINE int Fmr::map_range(const manadv_fmr_range& range, uint64_t start, unsigned access,
                                uint32_t generation) {
-  if (!range.mr || !lies_in_its_mr(range)) return EINVAL;
-  Mr& mr = Mr::of(range.mr);
+  if (const Broken rule = admit(range.mr, domain, access)) return refuse_mapping(*this, rule);
+  if (const Broken rule = check_bounds(range)) return refuse_mapping(*this, rule);
   const uint64_t pages = pages_spanned(start, range.length);
-  if (pages > max_pages || !admit(mr, domain, access) ||
-      !describe(start, uint32_t(range.length), uint32_t(pages), access, generation)) {
-    return EINVAL;
-  }
+  if (pages > max_pages) return refuse_mapping(*this, kTooManyPages);
+  if (wraps(start, uint32_t(range.length))) return refuse_mapping(*this, kIovaWraps);
+
+  describe(start, uint32_t(range.length), uint32_t(pages), access, generation);
+  const Mr& mr = Mr::of(range.mr);
   Sources& sources = sources_[generation & 1];
   sources.mrs[0].store(&mr, std::memory_order_relaxed);
   sources.count.store(1, std::memory_order_release);
@@ -174,22 +195,21 @@ MANA_INLINE int Fmr::map_range(const manadv_fmr_range& range, uint64_t start, un
 
 [[gnu::noinline]] int Fmr::map_list(std::span<const manadv_fmr_range> ranges, uint64_t start,
                                     unsigned access, uint32_t generation) {
-  if (ranges.size() > max_pages) return EINVAL;
+  if (ranges.size() > max_pages) return refuse_mapping(*this, kTooManyPages);
   TableWriter writer(*this, sources_[generation & 1], max_pages - ranges.size(), access);
-  if (!writer.write(ranges) ||
-      !describe(start, writer.length(), writer.pages(), access, generation)) {
-    return EINVAL;
-  }
+  if (const Broken rule = writer.write(ranges)) return refuse_mapping(*this, rule);
+  if (wraps(start, writer.length())) return refuse_mapping(*this, kIovaWraps);
+
+  describe(start, writer.length(), writer.pages(), access, generation);
   state->finish_mapping();
   return 0;
 }
 
-// Tells the adapter and the application of the new mapping, unless its addresses wrap.
-MANA_INLINE bool Fmr::describe(uint64_t start, uint32_t bytes, uint32_t pages, unsigned access,
+// Tells the adapter and the application of the new mapping.
+MANA_INLINE void Fmr::describe(uint64_t start, uint32_t bytes, uint32_t pages, unsigned access,
                                uint32_t generation) {
   using gdma::RegionDescriptor;
   using gdma::memory_key::Tag;
-  if (start + (bytes - 1) < start) return false;
   lkey = (created_.lkey & ~Tag::kMask) | Tag::put(generation);
   rkey = (created_.rkey & ~Tag::kMask) | Tag::put(generation);
   iova = start;
@@ -204,7 +224,6 @@ MANA_INLINE bool Fmr::describe(uint64_t start, uint32_t bytes, uint32_t pages, u
   clear_slot(descriptor + offsetof(RegionDescriptor, reserved2) + gdma::kSgeBytes);
   store(descriptor + offsetof(RegionDescriptor, flags), kDescriptorFlags[access]);
   store_slot(descriptor + offsetof(RegionDescriptor, iova), start, bytes);
-  return true;
 }
 
 }  // namespace mana

@@ -29,16 +29,16 @@ int choose_format(ibv_context* context, ibv_qp_type type, bool holds_fmrs, Forma
   return refuse(context, EOPNOTSUPP, "this device and kernel have no QPs of type %d", type);
 }
 
-uint64_t operations_of(Format format) {
+uint64_t operations_of(const QpPlan& plan) {
   uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
-  if (format == Format::kUd) return operations;
+  if (plan.format == Format::kUd) return operations;
   operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-  if (format == Format::kUc) return operations;
+  if (plan.format == Format::kUc) return operations;
   operations |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_SEND_WITH_INV;
-  return format == Format::kExtendedRc ? operations | IBV_QP_EX_WITH_LOCAL_INV : operations;
+  return plan.takes_invalidations ? operations | IBV_QP_EX_WITH_LOCAL_INV : operations;
 }
 
-int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, Format format) {
+int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, const QpPlan& plan) {
   constexpr uint32_t kKnown =
       IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   if ((attr.comp_mask & ~kKnown) || attr.srq ||
@@ -46,7 +46,7 @@ int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, Format 
     return refuse(context, EOPNOTSUPP, "a QP takes no SRQ, creation flag or other option");
   }
   if (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-    if (const unsigned long long missing = attr.send_ops_flags & ~operations_of(format)) {
+    if (const unsigned long long missing = attr.send_ops_flags & ~operations_of(plan)) {
       return refuse(context, EOPNOTSUPP, "this QP lacks the send operations %#llx", missing);
     }
   }
@@ -83,7 +83,10 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
   ibv_context* context = attr.pd->context;
   holds_fmrs = attr.qp_type == IBV_QPT_RC && Pd::of(attr.pd).kernel_pd().fmr_keys();
   if (const int error = choose_format(context, attr.qp_type, holds_fmrs, format)) return error;
-  if (const int error = check_options(context, attr, format)) return error;
+  // A device that offers FMRs advertises MEM_MGT_EXTENSIONS, which promises LOCAL_INV in any PD.
+  takes_invalidations = format == Format::kExtendedRc ||
+                        (reliable() && Context::of(context).abilities().fmr_error == 0);
+  if (const int error = check_options(context, attr, *this)) return error;
   if (const int error = check_capacity(context, attr.cap)) return error;
 
   cap = {.max_send_wr = std::max(attr.cap.max_send_wr, 1u),

@@ -21,6 +21,7 @@ struct QpPlan {
   uint32_t max_read_sges;
   bool signal_all;
   bool holds_fmrs;
+  bool takes_invalidations;
 };
 
 }  // namespace mana

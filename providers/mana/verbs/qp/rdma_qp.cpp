@@ -75,6 +75,7 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
       .max_read_sges = plan_.max_read_sges,
       .max_message_bytes = device.abilities().max_message_bytes,
       .signal_all = plan_.signal_all,
+      .takes_invalidations = plan_.takes_invalidations,
       .notifier = send_place_.queue().notifier(),
       .shared = shared};
   const RecvQueue::Config recv{.tracker = {.qp_num = qp_base.qp_num,

@@ -87,7 +87,7 @@ bool Ledger::is_arrival_of(const Request& message, const Receive& receive, const
 
 bool Ledger::rejects(const Receive& receive, const Request& message, ibv_wc_status status) const {
   const size_t size = header_bytes() + message.payload.size();
-  if (status == IBV_WC_REM_ACCESS_ERR) return reliable() && message.flaw == Flaw::kRemoteKey;
+  if (status == IBV_WC_LOC_ACCESS_ERR) return reliable() && message.flaw == Flaw::kRemoteKey;
   if (!message.fills_receive()) return false;
   if (status == IBV_WC_LOC_LEN_ERR) return size > receive.area.size();
   if (status == IBV_WC_LOC_PROT_ERR) return size > 0 && receive.bad_key;
@@ -98,7 +98,7 @@ bool Ledger::rejects(const Receive& receive, const Request& message, ibv_wc_stat
 bool Ledger::may_fail(const Receive& receive, ibv_wc_status status) const {
   if (status == IBV_WC_FATAL_ERR) return stopped_;
   const auto is_cause = [&](const Request* request) { return rejects(receive, *request, status); };
-  if (!reliable() || status == IBV_WC_REM_ACCESS_ERR) {
+  if (!reliable() || status == IBV_WC_LOC_ACCESS_ERR) {
     return std::ranges::any_of(peer_->sends_, is_cause);
   }
   return next_message_ < peer_->messages_.size() && is_cause(peer_->messages_[next_message_]);

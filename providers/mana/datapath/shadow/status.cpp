@@ -4,7 +4,7 @@
 namespace mana {
 namespace {
 
-ibv_wc_status status_of(gdma::VendorError code) {
+ibv_wc_status status_of(gdma::VendorError code, bool receive) {
   using enum gdma::VendorError;
   switch (code) {
     case kRxPktLen:
@@ -49,12 +49,16 @@ ibv_wc_status status_of(gdma::VendorError code) {
     case kRxGfid:
       return IBV_WC_LOC_ACCESS_ERR;
 
+    // Verbs have no local status for a request that the responder finds invalid.
     case kRxOpReq:
       return IBV_WC_REM_INV_REQ_ERR;
 
+    // The memory that a receive's peer may not reach is the receiver's own.
     case kRxAtbRkeyMisconfig:
     case kRxAtbRkeyAddrRight:
     case kRxAtbRkeyAddrRange:
+      return receive ? IBV_WC_LOC_ACCESS_ERR : IBV_WC_REM_ACCESS_ERR;
+
     case kRxRemoteAccessNak:
       return IBV_WC_REM_ACCESS_ERR;
 
@@ -96,7 +100,7 @@ ibv_wc_status status_of(gdma::VendorError code) {
 ibv_wc failed_completion(uint64_t wr_id, uint32_t qp_num, ibv_wc_opcode opcode,
                          gdma::VendorError code) {
   return {.wr_id = wr_id,
-          .status = status_of(code),
+          .status = status_of(code, opcode == IBV_WC_RECV),
           .opcode = opcode,
           .vendor_err = uint32_t(code),
           .qp_num = qp_num};

@@ -8,6 +8,11 @@ set(ours $<TARGET_SONAME_FILE:mana>)
 add_executable(compat_request_stream request_stream.cpp)
 target_link_libraries(compat_request_stream PRIVATE test_rig fmt::fmt)
 
+add_executable(compat_readme_table readme_table.cpp)
+target_link_libraries(compat_readme_table PRIVATE test_rig fmt::fmt)
+target_compile_definitions(compat_readme_table PRIVATE
+  MANA_README="${PROJECT_SOURCE_DIR}/README.md")
+
 add_library(our_abi OBJECT released_abi.c)
 target_link_libraries(our_abi PRIVATE rdma::ibverbs)
 target_compile_definitions(our_abi PRIVATE
@@ -31,7 +36,7 @@ else()
   set(reference none)
 endif()
 
-foreach(program request_stream dpdk_order)
+foreach(program readme_table request_stream dpdk_order)
   mana_test(compat.${program} COMMAND
     ${here}/compare ${reference} ${ours} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/compat_${program})
 endforeach()

@@ -35,3 +35,28 @@ function(mana_test name)
     LABELS "${arg_LABELS}"
     ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
+
+# Another python3 on PATH would not see the distribution's pytest.
+set(MANA_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with pytest and psutil, for the tests")
+
+# What the Python tests can ask of this build with setting().
+file(WRITE ${PROJECT_BINARY_DIR}/tests/settings "")
+foreach(name CMAKE_C_COMPILER IBVERBS_LIBRARY MANA_REFERENCE_PREFIX)
+  file(APPEND ${PROJECT_BINARY_DIR}/tests/settings "${name}=${${name}}\n")
+endforeach()
+
+# mana_pytest([LABELS label...]) adds a CTest case for each pytest test of the current folder.
+function(mana_pytest)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" LABELS)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  file(CONFIGURE OUTPUT pytest.cmake @ONLY CONTENT [=[
+set(python [[@MANA_PYTHON@]])
+set(source [[@PROJECT_SOURCE_DIR@]])
+set(build [[@PROJECT_BINARY_DIR@]])
+set(folder [[@folder@]])
+set(labels [[@arg_LABELS@]])
+set(cases [[@CMAKE_CURRENT_BINARY_DIR@/pytest_cases.cmake]])
+include(${source}/cmake/pytest_cases.cmake)
+]=])
+  set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/pytest.cmake)
+endfunction()

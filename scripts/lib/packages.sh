@@ -6,7 +6,7 @@ readonly BUILD_PACKAGES=(
   cmake g++ ninja-build pkg-config libibverbs-dev
   libcli11-dev libfmt-dev libmnl-dev libpcap-dev libzydis-dev nlohmann-json3-dev zlib1g-dev
 )
-readonly TEST_LIBRARY_PACKAGES=(libgtest-dev librdmacm-dev)
+readonly TEST_LIBRARY_PACKAGES=(libgtest-dev librdmacm-dev python3-psutil python3-pytest)
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
   "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf gdb tshark
@@ -17,7 +17,7 @@ readonly APPLICATION_PACKAGES=(
 readonly PYVERBS_PACKAGES=(python3-pyverbs rdma-core)
 readonly BENCH_PACKAGES=(valgrind)
 readonly FUZZ_PACKAGES=(clang libclang-rt-14-dev)
-readonly LINT_PACKAGES=(clang-format clang-tidy jq shellcheck)
+readonly LINT_PACKAGES=(clang-format clang-tidy jq mypy shellcheck)
 readonly COVERAGE_PACKAGES=(gcovr)
 readonly PACKAGING_PACKAGES=(build-essential debhelper debootstrap lintian rpm)
 readonly ARM64_PACKAGES=(g++-aarch64-linux-gnu qemu-user)

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The self-test on one host."""
+
+import re
+
+from harness.build import CHECK, SIM, SOURCE
+from harness.check import PATIENT_CHECK, all_checks, named, problems, report
+from harness.fabric import DEVICE, on_microsoft
+from harness.processes import run, sh, start, words
+
+NEED_PROPOSALS = "ud-send ud-immediate fast-registration local-invalidate send-invalidate mmq-order"
+
+
+def passes(profile, abilities, skipped, **env):
+    """Returns the detail of each check, by name."""
+    result = report(SIM, "run --strict --profile", profile, "--", PATIENT_CHECK, **env)
+    assert result["good"] and problems(result) == []
+    assert [check["name"] for check in result["checks"]] == all_checks()
+    assert named(result, "failed") == [] and named(result, "skipped") == skipped.split()
+    [device] = [device for device in result["devices"] if device["name"] == DEVICE]
+    assert device["provider_is_libmana"] and device["abilities"] == abilities.split()
+    assert device["wqe_format"] == env.get("MANA_WQE_FORMAT", "legacy")
+    return {check["name"]: check["detail"] for check in result["checks"]}
+
+
+def test_oldest():
+    details = passes("oldest", "rc", f"extended-format uc {NEED_PROPOSALS}")
+    assert "no error CQEs" in details["remote-error"]
+
+
+def test_legacy():
+    details = passes("legacy", "rc", f"extended-format uc {NEED_PROPOSALS}")
+    assert details["remote-error"] == ""
+
+
+def test_extended():
+    abilities = "rc uc extended-wqes device-memory memory-windows pd-numbers"
+    passes("extended", abilities, NEED_PROPOSALS, MANA_WQE_FORMAT="extended")
+
+
+def test_proposed():
+    abilities = "rc uc ud extended-wqes fast-registration device-memory memory-windows pd-numbers"
+    passes("proposed", abilities, "")
+
+
+def test_text_tells_the_same():
+    run(
+        SIM, "run --profile extended --", PATIENT_CHECK, "--only send --only ud-send --port 2"
+    ).says(
+        r"^  provider .*libmana.so.* \(libmana\)$",
+        "^  WQE format +legacy$",
+        f"^Self-test on {DEVICE} port 2, from 127.0.0.2 to 127.0.0.2$",
+        "^  ok +send ",
+        "^  skipped +ud-send +needs ud$",
+        "^Checks: 1 passed, 0 failed, 1 skipped",
+    )
+
+
+def test_a_dead_network_fails():
+    check = run(SIM, "run --loss 1 --", CHECK, "--timeout 1 --only write", status=1)
+    check.says("^  FAILED +write ", "^Checks: 0 passed, 1 failed")
+
+
+def test_the_faults_of_microsofts_provider_are_found():
+    sound = words("send send-immediate write write-immediate read gather wake-up flush")
+    choice = [f"--only={name}" for name in [*sound, "large-cq"]]
+    result = report(on_microsoft(), PATIENT_CHECK, choice, status=1)
+    assert problems(result) == ["other-provider"]
+    assert named(result, "passed") == sound and named(result, "skipped") == ["large-cq"]
+
+    for name in words("inline drain query receive-list no-waiting read-length full-queue reset"):
+        result = report(on_microsoft(), CHECK, "--timeout 1 --only", name, status=1)
+        assert named(result, "failed") == [name]
+
+
+def check_with(function):
+    """Returns a command for the simulator: mana-check, with this C function in place of its own."""
+    start("cc -x c -shared -fPIC -o replacement.so -").send(function).finish()
+    return sh('ulimit -c 0; LD_PRELOAD=./replacement.so:$LD_PRELOAD exec "$@"') + PATIENT_CHECK
+
+
+def test_pages_of_64_kib():
+    """Rings and their neighbours are laid out as on an arm64 kernel with such pages."""
+    check = check_with("int getpagesize(void) { return 65536; }")
+    result = report(SIM, "run --strict --profile proposed --", check)
+    assert result["host"]["page_bytes"] == 65536 and named(result, "skipped") == []
+
+
+def test_a_crash_is_one_failure():
+    check = check_with("int ibv_query_qp(void) { __builtin_trap(); }")
+    result = report(SIM, "run --", check, "--only query --only reset", status=1)
+    assert named(result, "passed") == ["reset"]
+    assert "crashed: Illegal" in result["checks"][0]["detail"]
+
+
+def test_every_assumption_names_its_check():
+    page = (SOURCE / "docs/hardware.md").read_text()
+    section = page.split("\n## Unconfirmed assumptions")[1].split("\n## Other")[0]
+    rows = re.findall(r"^\| (?!Assumption).*", section, re.MULTILINE)
+    known = set(all_checks())
+    assert rows
+    for row in rows:
+        last_cell = re.search(r"\| (`[a-z`, -]+`) \|$", row)
+        assert last_cell, f"no check is named in: {row}"
+        assert set(re.findall("[a-z-]+", last_cell[1])) <= known

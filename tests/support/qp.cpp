@@ -27,49 +27,11 @@ uint8_t gid_index_of(const Path& path) {
 }  // namespace
 
 ibv_ah_attr route_to(const ibv_gid& gid, const Path& path) {
-  return {.grh = {.dgid = gid, .sgid_index = gid_index_of(path), .hop_limit = 64},
-          .is_global = 1,
-          .port_num = path.port};
-}
-
-Transition to_state(ibv_qp_state state) {
-  return {{.qp_state = state}, IBV_QP_STATE};
-}
-
-Transition to_init(const Path& path, ibv_qp_type type) {
-  return {{.qp_state = IBV_QPS_INIT,
-           .qkey = path.qkey,
-           .qp_access_flags = path.access,
-           .port_num = path.port},
-          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-              (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS)};
+  return tools::address_vector(gid, {.port = path.port, .gid_index = gid_index_of(path)});
 }
 
 Transition to_rtr(const Address& peer, const Path& path, ibv_qp_type type) {
-  int mask = IBV_QP_STATE;
-  if (type != IBV_QPT_UD) mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-  if (type == IBV_QPT_RC) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  return {{.qp_state = IBV_QPS_RTR,
-           .path_mtu = path.mtu,
-           .rq_psn = path.psn,
-           .dest_qp_num = peer.qp_num,
-           .ah_attr = route_to(peer.gid, path),
-           .max_dest_rd_atomic = path.max_reads,
-           .min_rnr_timer = path.min_rnr_timer},
-          mask};
-}
-
-Transition to_rts(const Path& path, ibv_qp_type type) {
-  int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-  if (type == IBV_QPT_RC)
-    mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-  return {{.qp_state = IBV_QPS_RTS,
-           .sq_psn = path.psn,
-           .max_rd_atomic = path.max_reads,
-           .timeout = path.timeout,
-           .retry_cnt = path.retry_count,
-           .rnr_retry = path.rnr_retry},
-          mask};
+  return tools::to_rtr(route_to(peer.gid, path), peer.qp_num, path, type);
 }
 
 ibv_qp_init_attr_ex init_attributes(ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq,

@@ -8,6 +8,7 @@
 
 #include "tests/support/device.h"
 #include "tests/support/requests.h"
+#include "tools/common/transitions.h"
 
 namespace mana::test {
 
@@ -22,20 +23,11 @@ struct QpOptions {
   uint64_t send_ops = 0;  // IBV_QP_EX_WITH_*; any of them selects ibv_create_qp_ex
 };
 
-// What ibv_modify_qp is told on the way to RTS.
-struct Path {
-  ibv_mtu mtu = IBV_MTU_1024;
-  uint32_t psn = 0;  // of both directions
-  uint8_t timeout = 14;
-  uint8_t retry_count = 7;
-  uint8_t rnr_retry = 7;
-  uint8_t min_rnr_timer = 10;  // 0.32 ms
-  uint8_t max_reads = 16;
-  unsigned access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-  uint32_t qkey = 0x1111'2222;
-  uint8_t port = 1;
-  std::optional<uint8_t> gid_index;  // MANA_TEST_GID_INDEX, or 0, unless given
-};
+using tools::Path;
+using tools::to_init;
+using tools::to_rts;
+using tools::to_state;
+using tools::Transition;
 
 // All that a peer needs in order to connect; may be sent to another process.
 struct Address {
@@ -43,17 +35,9 @@ struct Address {
   uint32_t qp_num;
 };
 
-// The arguments of one ibv_modify_qp.
-struct Transition {
-  ibv_qp_attr attr;
-  int mask;
-};
-
+// Here and in Qp, a path without a GID index takes MANA_TEST_GID_INDEX, or 0.
 ibv_ah_attr route_to(const ibv_gid& gid, const Path& path);
-Transition to_state(ibv_qp_state state);
-Transition to_init(const Path& path, ibv_qp_type type = IBV_QPT_RC);
 Transition to_rtr(const Address& peer, const Path& path, ibv_qp_type type = IBV_QPT_RC);
-Transition to_rts(const Path& path, ibv_qp_type type = IBV_QPT_RC);
 
 struct Posted {
   int error;

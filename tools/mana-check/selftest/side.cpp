@@ -73,13 +73,16 @@ void Side::create(const Shape& shape) {
   granted_ = attr.cap;
 }
 
-ibv_ah_attr Side::path() const {
-  const Route& route = setting_.route;
-  return {.grh = {.dgid = route.destination,
-                  .sgid_index = static_cast<uint8_t>(route.source.index),
-                  .hop_limit = 64},
-          .is_global = 1,
-          .port_num = route.port};
+tools::Path Side::path() const {
+  return {.mtu = terms.mtu,
+          .psn = kFirstPsn,
+          .timeout = 16,        // 268 ms
+          .min_rnr_timer = 14,  // 1.28 ms
+          .max_reads = terms.max_reads,
+          .access = kRemoteAccess,
+          .qkey = kQkey,
+          .port = setting_.route.port,
+          .gid_index = static_cast<uint8_t>(setting_.route.source.index)};
 }
 
 void Side::connect() {
@@ -89,35 +92,12 @@ void Side::connect() {
   other_memory_ = other[1];
   other_key_ = other[2];
 
-  const bool datagram = qp_->qp_type == IBV_QPT_UD;
-  const bool reliable = qp_->qp_type == IBV_QPT_RC;
-  ibv_qp_attr attr{.qp_state = IBV_QPS_INIT,
-                   .path_mtu = terms.mtu,
-                   .qkey = kQkey,
-                   .rq_psn = kFirstPsn,
-                   .sq_psn = kFirstPsn,
-                   .dest_qp_num = other_qp_,
-                   .qp_access_flags = kRemoteAccess,
-                   .ah_attr = path(),
-                   .max_rd_atomic = terms.max_reads,
-                   .max_dest_rd_atomic = terms.max_reads,
-                   .min_rnr_timer = 14,  // 1.28 ms
-                   .port_num = setting_.route.port,
-                   .timeout = 16,  // 268 ms
-                   .retry_cnt = 7,
-                   .rnr_retry = 7};  // for ever
-  modify(attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS),
-         "moving the QP to INIT");
-  attr.qp_state = IBV_QPS_RTR;
-  modify(attr,
-         (datagram ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN) |
-             (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0),
-         "moving the QP to RTR");
-  attr.qp_state = IBV_QPS_RTS;
-  constexpr int kRetries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
-  modify(attr, IBV_QP_SQ_PSN | (reliable ? kRetries | IBV_QP_MAX_QP_RD_ATOMIC : 0),
-         "moving the QP to RTS");
-  if (datagram) ah_.reset(created(ibv_create_ah(pd_.get(), &attr.ah_attr), "ibv_create_ah"));
+  const ibv_qp_type type = qp_->qp_type;
+  ibv_ah_attr route = tools::address_vector(setting_.route.destination, path());
+  modify(tools::to_init(path(), type), "moving the QP to INIT");
+  modify(tools::to_rtr(route, other_qp_, path(), type), "moving the QP to RTR");
+  modify(tools::to_rts(path(), type), "moving the QP to RTS");
+  if (type == IBV_QPT_UD) ah_.reset(created(ibv_create_ah(pd_.get(), &route), "ibv_create_ah"));
   meet();
 }
 
@@ -128,12 +108,12 @@ void Side::reconnect() {
   connect();
 }
 
-void Side::modify(ibv_qp_attr attr, int mask, const char* what) const {
-  succeed(ibv_modify_qp(qp(), &attr, mask | IBV_QP_STATE), what);
+void Side::modify(tools::Transition transition, const char* what) const {
+  succeed(ibv_modify_qp(qp(), &transition.attr, transition.mask), what);
 }
 
 void Side::move_to(ibv_qp_state state) const {
-  modify({.qp_state = state}, 0, "ibv_modify_qp");
+  modify(tools::to_state(state), "ibv_modify_qp");
 }
 
 void Side::destroy_qp() {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "tools/common/transitions.h"
 #include "tools/mana-check/base/handles.h"
 #include "tools/mana-check/base/report.h"
 #include "tools/mana-check/selftest/link.h"
@@ -116,8 +117,8 @@ class Side {
  private:
   void create(const Shape& shape);
   void connect();
-  void modify(ibv_qp_attr attr, int mask, const char* what) const;
-  ibv_ah_attr path() const;
+  void modify(tools::Transition transition, const char* what) const;
+  tools::Path path() const;
   void give_up_with_other_side() const;
 
   const Setting& setting_;

@@ -1,7 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include <fmt/core.h>
-
-#include <chrono>
 #include <csignal>
 #include <unordered_map>
 
@@ -90,19 +87,11 @@ TEST_F(ManyQps, TenThousandShareACqAndNeitherIdleNorFailedOnesCostAPollAnything)
 #endif
 }
 
-// Prints what a clock says, for a reader to compare; only the completions are checked.
 TEST_F(ManyQps, Full_AThousandAndTenThousandFromCreationToDestruction) {
-  const auto seconds = [](const std::function<void()>& work) {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
   for (const size_t count : {kMany / 10, kMany}) {
-    const double creating = seconds([&] { grow_to(count); });
-    const double flushing = seconds([&] { fail([](size_t) { return true; }); });
-    const double destroying = seconds([&] { qps.clear(); });
-    fmt::print("{:>6} QPs: create {:.3f} s, flush {:.3f} s, destroy {:.3f} s\n", count, creating,
-               flushing, destroying);
+    grow_to(count);
+    fail([](size_t) { return true; });
+    qps.clear();
   }
 }
 

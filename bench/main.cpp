@@ -4,9 +4,11 @@
 #include <valgrind/callgrind.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdio>
 #include <ctime>
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
@@ -19,6 +21,8 @@
 namespace mana::bench {
 namespace {
 
+using Json = nlohmann::json;
+
 constexpr char kUsage[] =
     "Usage: mana-bench list\n"
     "       mana-bench time|doorbells|callgrind WORKLOAD legacy|extended|thread-domain\n"
@@ -26,14 +30,15 @@ constexpr char kUsage[] =
     "       mana-bench memory QUEUE_DEPTH\n"
     "       mana-bench life QPS\n"
     "\n"
-    "Prints a name and a value for each figure. `callgrind` runs under that tool, with\n"
-    "--instr-atstart=no. MANA_RIG_PROVIDER names the provider; the default is this build's.\n";
+    "Prints one JSON object. `callgrind` runs under that tool, with --instr-atstart=no.\n"
+    "MANA_RIG_PROVIDER names the provider; the default is this build's.\n";
 
 constexpr uint32_t kSliceOperations = 16 * kOperationStep;
 
-void report(std::string_view name, double value) {
-  fmt::print("{}\t{:.4f}\n", name, value);
-}
+constexpr std::array<std::pair<std::string_view, Variant>, 3> kVariants{
+    {{"legacy", Variant::kLegacy},
+     {"extended", Variant::kExtended},
+     {"thread-domain", Variant::kThreadDomain}}};
 
 double nanoseconds_on(clockid_t clock) {
   timespec time{};
@@ -43,7 +48,7 @@ double nanoseconds_on(clockid_t clock) {
 
 // Slices are short, so that most of them are never interrupted. The first few only warm up. Two
 // threads can crawl on a busy machine, hence the patience.
-void report_time(Stage& stage, Workload::Run run, clockid_t clock, uint32_t slice_operations) {
+Json time_of(Stage& stage, Workload::Run run, clockid_t clock, uint32_t slice_operations) {
   constexpr size_t kWarmUpSlices = 8;
   constexpr size_t kSlices = kWarmUpSlices + 31;
   constexpr double kPatienceNanoseconds = 1e9;
@@ -57,21 +62,21 @@ void report_time(Stage& stage, Workload::Run run, clockid_t clock, uint32_t slic
   }
   if (slices.size() > kWarmUpSlices) slices.erase(slices.begin(), slices.begin() + kWarmUpSlices);
   std::sort(slices.begin(), slices.end());
-  report("ns", slices[slices.size() / 2] / slice_operations);
+  return {{"ns", slices[slices.size() / 2] / slice_operations}};
 }
 
-void report_doorbells(Stage& stage, Workload::Run run) {
+Json doorbells_of(Stage& stage, Workload::Run run) {
   stage.rig().take_doorbells();
   run(stage, kOperationStep);
-  report("doorbells", static_cast<double>(stage.rig().take_doorbells().size()) / kOperationStep);
+  return {{"doorbells", static_cast<double>(stage.rig().take_doorbells().size()) / kOperationStep}};
 }
 
-void instrument(Stage& stage, Workload::Run run) {
+Json instrument(Stage& stage, Workload::Run run) {
   run(stage, kOperationStep);
   CALLGRIND_START_INSTRUMENTATION;
   run(stage, kSliceOperations);
   CALLGRIND_STOP_INSTRUMENTATION;
-  report("operations", kSliceOperations);
+  return {{"operations", kSliceOperations}};
 }
 
 const Workload& workload_named(std::string_view name) {
@@ -82,9 +87,9 @@ const Workload& workload_named(std::string_view name) {
 }
 
 Variant variant_named(std::string_view name) {
-  if (name == "legacy") return Variant::kLegacy;
-  if (name == "extended") return Variant::kExtended;
-  if (name == "thread-domain") return Variant::kThreadDomain;
+  for (const auto& [known, variant] : kVariants) {
+    if (known == name) return variant;
+  }
   throw std::invalid_argument(fmt::format("there is no variant named '{}'", name));
 }
 
@@ -96,50 +101,69 @@ uint32_t count_up_to(uint32_t most, std::string_view text) {
   return count;
 }
 
-void measure_workload(std::string_view measure, const Workload& workload, Variant variant) {
+// Null if the workload has no such variant.
+Workload::Run run_of(const Workload& workload, Variant variant) {
+  if (workload.shape.fast_registration && variant != Variant::kExtended) return nullptr;
+  return variant == Variant::kThreadDomain ? workload.builder : workload.classic;
+}
+
+Json list_workloads() {
+  Json list;
+  for (const Workload& workload : workloads()) {
+    Json variants;
+    for (const auto& [name, variant] : kVariants) {
+      if (run_of(workload, variant)) variants.push_back(name);
+    }
+    list.push_back({{"name", workload.name},
+                    {"group", workload.group},
+                    {"description", workload.description},
+                    {"variants", variants}});
+  }
+  return {{"compiler", MANA_COMPILER}, {"build_type", MANA_BUILD_TYPE}, {"workloads", list}};
+}
+
+Json measure_workload(std::string_view measure, const Workload& workload, Variant variant) {
   const bool threaded = workload.classic == post_and_poll_in_two_threads;
-  const Workload::Run run = variant == Variant::kThreadDomain ? workload.builder : workload.classic;
-  if (!run || (workload.shape.fast_registration && variant != Variant::kExtended) ||
-      (threaded && measure != "time"))
+  const Workload::Run run = run_of(workload, variant);
+  if (!run || (threaded && measure != "time"))
     throw std::invalid_argument(fmt::format("{} cannot be measured like that", workload.name));
 
   Stage stage(variant, workload.shape,
               measure == "doorbells" ? test::Doorbells::kRecorded : test::Doorbells::kIgnored);
+  Json figures;
   if (threaded) {
     // A longer slice hides the start of its thread.
-    report_time(stage, run, CLOCK_MONOTONIC, 4 * kSliceOperations);
+    figures = time_of(stage, run, CLOCK_MONOTONIC, 4 * kSliceOperations);
   } else if (measure == "time") {
-    report_time(stage, run, CLOCK_THREAD_CPUTIME_ID, kSliceOperations);
+    figures = time_of(stage, run, CLOCK_THREAD_CPUTIME_ID, kSliceOperations);
   } else if (measure == "doorbells") {
-    report_doorbells(stage, run);
+    figures = doorbells_of(stage, run);
   } else {
-    instrument(stage, run);
+    figures = instrument(stage, run);
   }
   stage.check_rings();
+  return figures;
 }
 
-void dispatch(std::string_view command, const std::vector<std::string_view>& operands) {
-  if (command == "list" && operands.empty()) {
-    for (const Workload& workload : workloads())
-      fmt::print("{}\t{}\t{}\n", workload.name, workload.group, workload.description);
-  } else if ((command == "time" || command == "doorbells" || command == "callgrind") &&
-             operands.size() == 2) {
-    measure_workload(command, workload_named(operands[0]), variant_named(operands[1]));
-  } else if (command == "shared-lines" && operands.empty()) {
-    Stage stage(Variant::kLegacy, {});
-    report("shared_lines", lines_written_by_both_sides(stage));
-  } else if (command == "memory" && operands.size() == 1) {
-    const QpMemory memory = memory_per_qp(count_up_to(2048, operands[0]));
-    report("bytes", memory.bytes);
-    report("read_ring_bytes", memory.read_ring_bytes);
-  } else if (command == "life" && operands.size() == 1) {
-    const LifeMilliseconds life = life_of_qps(count_up_to(10'000, operands[0]));
-    report("create_ms", life.create);
-    report("flush_ms", life.flush);
-    report("destroy_ms", life.destroy);
-  } else {
-    throw std::invalid_argument("unknown command, or wrong number of arguments");
+Json dispatch(std::string_view command, const std::vector<std::string_view>& operands) {
+  if (command == "list" && operands.empty()) return list_workloads();
+  if ((command == "time" || command == "doorbells" || command == "callgrind") &&
+      operands.size() == 2) {
+    return measure_workload(command, workload_named(operands[0]), variant_named(operands[1]));
   }
+  if (command == "shared-lines" && operands.empty()) {
+    Stage stage(Variant::kLegacy, {});
+    return {{"shared_lines", lines_written_by_both_sides(stage)}};
+  }
+  if (command == "memory" && operands.size() == 1) {
+    const QpMemory memory = memory_per_qp(count_up_to(2048, operands[0]));
+    return {{"bytes", memory.bytes}, {"read_ring_bytes", memory.read_ring_bytes}};
+  }
+  if (command == "life" && operands.size() == 1) {
+    const LifeMilliseconds life = life_of_qps(count_up_to(10'000, operands[0]));
+    return {{"create_ms", life.create}, {"flush_ms", life.flush}, {"destroy_ms", life.destroy}};
+  }
+  throw std::invalid_argument("unknown command, or wrong number of arguments");
 }
 
 }  // namespace
@@ -148,7 +172,7 @@ void dispatch(std::string_view command, const std::vector<std::string_view>& ope
 int main(int argc, char** argv) {
   try {
     if (argc < 2) throw std::invalid_argument("no command");
-    mana::bench::dispatch(argv[1], {argv + 2, argv + argc});
+    fmt::print("{}\n", mana::bench::dispatch(argv[1], {argv + 2, argv + argc}).dump());
     return 0;
   } catch (const std::invalid_argument& error) {
     std::fprintf(stderr, "mana-bench: %s\n%s", error.what(), mana::bench::kUsage);

@@ -86,7 +86,7 @@ LifeMilliseconds life_of_qps(uint32_t count) {
   Stage stage(Variant::kLegacy, {.qps = 0, .queue_depth = 4, .cq_depth = 8 * count});
   return {milliseconds_of([&] { create_with_work(stage, count); }),
           milliseconds_of([&] { flush_all(stage); }),
-          milliseconds_of([&] { stage.remove_lanes(); })};
+          milliseconds_of([&] { stage.keep_first_lanes(0); })};
 }
 
 }  // namespace mana::bench

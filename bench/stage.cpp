@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench/stage.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "bench/manadv_calls.h"
@@ -25,18 +26,6 @@ ibv_pd* alloc_pd(ibv_context* context, const Shape& shape) {
   return test::checked(alloc(context), "allocating a PD");
 }
 
-ibv_td* alloc_thread_domain(ibv_context* context, Variant variant) {
-  if (variant != Variant::kThreadDomain) return nullptr;
-  ibv_td_init_attr attr{};
-  return test::checked(ibv_alloc_td(context, &attr), "ibv_alloc_td");
-}
-
-ibv_pd* alloc_parent_domain(ibv_pd* pd, ibv_td* thread_domain) {
-  if (!thread_domain) return nullptr;
-  ibv_parent_domain_init_attr attr{.pd = pd, .td = thread_domain};
-  return test::checked(ibv_alloc_parent_domain(pd->context, &attr), "ibv_alloc_parent_domain");
-}
-
 ibv_cq* create_cq(ibv_context* context, ibv_pd* parent_domain, uint32_t depth) {
   if (!parent_domain) return ibv_create_cq(context, static_cast<int>(depth), nullptr, nullptr, 0);
   ibv_cq_init_attr_ex attr{.cqe = depth,
@@ -58,12 +47,30 @@ Stage::Stage(Variant variant, const Shape& shape, test::Doorbells doorbells)
       rig_(rig_options(variant, shape, doorbells)),
       device_(rig_.open()),
       pd_(alloc_pd(device_.context(), shape)),
-      thread_domain_(alloc_thread_domain(device_.context(), variant), ibv_dealloc_td),
-      parent_domain_(alloc_parent_domain(pd(), thread_domain_.get())),
+      thread_domain_(variant == Variant::kThreadDomain ? test::make_thread_domain(device_)
+                                                       : nullptr),
+      parent_domain_(thread_domain_ ? test::make_parent_domain(pd(), thread_domain_.get())
+                                    : nullptr),
       cq_(device_, create_cq(device_.context(), parent_domain_.get(), shape.cq_depth)),
-      cq_ring_(test::newest_cq_ring(rig_)),
       buffer_(pd(), kBufferPages * test::kPageBytes) {
-  for (uint32_t i = 0; i < shape.qps; ++i) add_lane();
+  for (uint32_t i = 0; i < shape.qps + shape.departed_qps; ++i) add_lane();
+  keep_first_lanes(shape.qps);
+  find_cq_rings();
+}
+
+// The provider may put each side of a QP into any ring of the CQ, so the adapter is asked.
+void Stage::find_cq_rings() {
+  const auto ring = [&](uint32_t id) {
+    if (!cq_rings_.contains(id)) cq_rings_.emplace(id, test::cq_ring_with_id(rig_, id));
+    return &cq_rings_.at(id);
+  };
+  const std::vector<sim::QpStatus> by_number = rig_.adapter().qps();
+  for (Lane& lane : lanes_) {
+    const auto qp =
+        std::ranges::lower_bound(by_number, lane.qp->qp_num, {}, &sim::QpStatus::number);
+    lane.send_cq_ring = ring(qp->send_cq);
+    lane.recv_cq_ring = ring(qp->recv_cq);
+  }
 }
 
 void Stage::add_lane() {
@@ -88,10 +95,10 @@ void Stage::add_lane() {
                     .message_trailer = rings.recv.name.trailer()});
 }
 
-void Stage::remove_lanes() {
-  lanes_.clear();
-  rings_.clear();
-  qps_.clear();
+void Stage::keep_first_lanes(size_t count) {
+  lanes_.resize(count);
+  rings_.resize(count);
+  qps_.erase(qps_.begin() + static_cast<ptrdiff_t>(count), qps_.end());
 }
 
 uint32_t Stage::send_wqe_bytes() const {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -26,6 +27,7 @@ enum class Variant {
 
 struct Shape {
   uint32_t qps = 1;
+  uint32_t departed_qps = 0;  // these join the CQ after the others, and leave before the workload
   uint32_t queue_depth = 128;
   uint32_t cq_depth = 4096;
   uint32_t send_sges = 1;
@@ -39,8 +41,27 @@ struct Lane {
   ibv_qp_ex* qp_ex;
   uint32_t progress_trailer;
   uint32_t message_trailer;
+  test::CqRing* send_cq_ring = nullptr;
+  test::CqRing* recv_cq_ring = nullptr;
   uint32_t acked_psn = 0;
   uint32_t recv_tail_bytes = 0;
+
+  void acknowledge(uint32_t requests) {
+    constexpr gdma::Cqe kProgress = test::cqe::psn_progress({}, 0);
+    gdma::Cqe& cqe = send_cq_ring->next();
+    cqe.serial = gdma::cqe_serial::Value::put(acked_psn += requests);
+    cqe.header = kProgress.header;
+    cqe.detail = kProgress.detail;
+    send_cq_ring->publish(progress_trailer);
+  }
+  void deliver() {
+    constexpr gdma::Cqe kMessage = test::cqe::received({}, 0, kMessageBytes);
+    gdma::Cqe& cqe = recv_cq_ring->next();
+    cqe.wqe_start_bytes = std::exchange(recv_tail_bytes, recv_tail_bytes + kRecvWqeBytes);
+    cqe.header = kMessage.header;
+    cqe.detail = kMessage.detail;
+    recv_cq_ring->publish(message_trailer);
+  }
 };
 
 [[noreturn]] void fail(const char* what);
@@ -49,8 +70,9 @@ class Stage {
  public:
   Stage(Variant variant, const Shape& shape, test::Doorbells doorbells = test::Doorbells::kIgnored);
 
+  // A lane that is added after construction can be posted to and flushed, but not acknowledged.
   void add_lane();
-  void remove_lanes();
+  void keep_first_lanes(size_t count);
 
   test::Rig& rig() { return rig_; }
   const Shape& shape() const { return shape_; }
@@ -60,31 +82,17 @@ class Stage {
   std::vector<Lane>& lanes() { return lanes_; }
   const test::QpRings& first_rings() const { return rings_.front(); }
 
-  void acknowledge(Lane& lane, uint32_t requests) {
-    constexpr gdma::Cqe kProgress = test::cqe::psn_progress({}, 0);
-    gdma::Cqe& cqe = cq_ring_.next();
-    cqe.serial = gdma::cqe_serial::Value::put(lane.acked_psn += requests);
-    cqe.header = kProgress.header;
-    cqe.detail = kProgress.detail;
-    cq_ring_.publish(lane.progress_trailer);
-  }
-  void deliver(Lane& lane) {
-    constexpr gdma::Cqe kMessage = test::cqe::received({}, 0, kMessageBytes);
-    gdma::Cqe& cqe = cq_ring_.next();
-    cqe.wqe_start_bytes = std::exchange(lane.recv_tail_bytes, lane.recv_tail_bytes + kRecvWqeBytes);
-    cqe.header = kMessage.header;
-    cqe.detail = kMessage.detail;
-    cq_ring_.publish(lane.message_trailer);
-  }
   void finish_memory_requests(uint32_t requests) {
     finished_fsn_ += requests;
-    cq_ring_.push(test::cqe::fsn_progress(rings_.front().mmq.name, finished_fsn_));
+    lanes_.front().send_cq_ring->push(
+        test::cqe::fsn_progress(rings_.front().mmq.name, finished_fsn_));
   }
 
   // Fails unless each ring's newest WQE is the last one that the adapter reported.
   void check_rings() const;
 
  private:
+  void find_cq_rings();
   uint32_t send_wqe_bytes() const;
 
   Variant variant_;
@@ -92,10 +100,10 @@ class Stage {
   test::Rig rig_;
   test::Device device_;
   test::Pd pd_;
-  std::unique_ptr<ibv_td, int (*)(ibv_td*)> thread_domain_;
+  test::ThreadDomain thread_domain_;
   test::Pd parent_domain_;
   test::Cq cq_;
-  alignas(kCacheLineBytes) test::CqRing cq_ring_;
+  std::map<uint32_t, test::CqRing> cq_rings_;  // by id
   test::Buffer buffer_;
   std::deque<test::Qp> qps_;
   std::vector<test::QpRings> rings_;

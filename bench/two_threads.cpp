@@ -70,7 +70,7 @@ void post_and_poll_in_two_threads(Stage& stage, uint32_t operations) {
   for (uint32_t id = 0; id < operations;) {
     posted.await(id + kBatch);
     for (uint32_t i = 0; i < kBatch; ++i) {
-      stage.acknowledge(lane, 1);
+      lane.acknowledge(1);
       poller.take(1, id++);
     }
     polled.publish(id);
@@ -87,7 +87,7 @@ uint32_t lines_written_by_both_sides(Stage& stage) {
   std::set<uintptr_t> by_polling;
   for (uint32_t id = 0; id < 2 * stage.shape().queue_depth; ++id) {
     by_posting.merge(written_lines([&] { sender.post(lane, id); }));
-    stage.acknowledge(lane, 1);
+    lane.acknowledge(1);
     by_polling.merge(written_lines([&] { poller.take(1, id); }));
   }
   by_posting.erase(reinterpret_cast<uintptr_t>(stage.first_rings().rollback) / kCacheLineBytes);

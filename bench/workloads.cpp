@@ -19,7 +19,7 @@ struct Sends {
     Lane& lane = stage.lanes().front();
     for (uint64_t id = operations / kList.length; id != 0; --id) {
       sender.post(lane, id);
-      stage.acknowledge(lane, kList.length);
+      lane.acknowledge(kList.length);
       poller.take(kList.completions(), id);
     }
   }
@@ -33,7 +33,7 @@ struct SpreadWrites {
     for (uint64_t id = operations; id != 0;) {
       for (Lane& lane : stage.lanes()) {
         sender.post(lane, id);
-        stage.acknowledge(lane, 1);
+        lane.acknowledge(1);
         poller.take(1, id--);
       }
     }
@@ -48,7 +48,7 @@ struct Receives {
     Lane& lane = stage.lanes().front();
     for (uint64_t id = operations / kLongestList; id != 0; --id) {
       receiver.post(lane, id);
-      for (uint32_t i = 0; i < kLongestList; ++i) stage.deliver(lane);
+      for (uint32_t i = 0; i < kLongestList; ++i) lane.deliver();
       poller.take(kLongestList, id);
     }
   }
@@ -65,10 +65,10 @@ struct TargetIo {
     Lane& lane = stage.lanes().front();
     for (uint64_t id = operations; id != 0; --id) {
       receiver.post(lane, id);
-      stage.deliver(lane);
+      lane.deliver();
       poller.take(1, id);
       sender.post(lane, ~id);
-      stage.acknowledge(lane, kReply.length);
+      lane.acknowledge(kReply.length);
       poller.take(1, ~id);
     }
   }
@@ -114,7 +114,7 @@ void fast_registrations(Stage& stage, uint32_t operations) {
     invalidation.wr_id = id;
     invalidation.invalidate_rkey = fmr->rkey;
     expect(ibv_post_send(lane.qp, &registration, &refused) == 0, "ibv_post_send failed");
-    stage.acknowledge(lane, 1);
+    lane.acknowledge(1);
     stage.finish_memory_requests(2);
     poller.take(1, id);
   }
@@ -154,6 +154,10 @@ constexpr std::array kWorkloads{
                          {.qps = 10'000, .queue_depth = 16, .cq_depth = 320'000}),
     workload<EmptyPolls>("empty-poll-grown", "further", "the same on a CQ that had to grow",
                          {.qps = 10'000, .queue_depth = 16}),
+    workload<Sends<kOneWrite>>("write-small-cq", "further", "one WRITE, polled on a CQ of 256",
+                               {.cq_depth = 256}),
+    workload<Sends<kOneWrite>>("write-after-crowd", "further", "the same after 4,000 QPs have left",
+                               {.departed_qps = 4000, .cq_depth = 256}),
     Workload{"two-threads", "threads", "one thread posts WRITEs, another polls",
              post_and_poll_in_two_threads, nullptr},
     workload<Sends<kInlineWrite>>("write-inline", "ours", "one WRITE of 64 inline bytes, polled",

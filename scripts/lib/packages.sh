@@ -15,7 +15,8 @@ readonly APPLICATION_PACKAGES=(
 )
 # Unpacked rather than installed, since rdma-core would bring udev and start services.
 readonly PYVERBS_PACKAGES=(python3-pyverbs rdma-core)
-readonly BENCH_PACKAGES=(valgrind)
+readonly BENCH_PACKAGES=(python3-tabulate valgrind)
+readonly CHART_PACKAGES=(python3-matplotlib)
 readonly FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format clang-tidy jq mypy shellcheck)
 readonly COVERAGE_PACKAGES=(gcovr)

@@ -53,6 +53,8 @@ struct QpStatus {
   Transport transport = Transport::kRc;
   QpState state = QpState::kReset;
   bool fixed_wqes = false;
+  uint32_t send_cq = 0;
+  uint32_t recv_cq = 0;
   uint32_t port = 0;
   uint32_t dest_qp = 0;
   uint32_t mtu_bytes = 0;

@@ -13,13 +13,18 @@
 namespace mana::test {
 namespace {
 
-const sim::CommandTrace& newest_command(const Rig& rig, std::string_view name) {
+template <class Test>
+const sim::CommandTrace& newest_command(const Rig& rig, std::string_view name, Test test) {
   const auto& commands = rig.commands();
   const auto found = std::find_if(commands.rbegin(), commands.rend(), [&](const auto& command) {
-    return command.error == 0 && command.name.starts_with(name);
+    return command.error == 0 && command.name.starts_with(name) && test(command);
   });
   if (found == commands.rend()) throw std::logic_error("the rig has traced no such command");
   return *found;
+}
+
+const sim::CommandTrace& newest_command(const Rig& rig, std::string_view name) {
+  return newest_command(rig, name, [](const sim::CommandTrace&) { return true; });
 }
 
 // What an older command lacks reads as zero.
@@ -77,6 +82,16 @@ QpRings ud_rings(const sim::CommandTrace& trace) {
   return {.send = qp.ring(kUdSq, true), .recv = qp.ring(kUdRq, false)};
 }
 
+uint32_t cq_id(const sim::CommandTrace& trace) {
+  return payload_as<uapi::CqResponse>(trace.driver_response).cqid;
+}
+
+CqRing created_cq_ring(const Rig& rig, const sim::CommandTrace& trace) {
+  const uint64_t address = payload_as<uapi::CqCommand>(trace.driver_request).buf_addr;
+  return {cq_id(trace), reinterpret_cast<gdma::Cqe*>(address),
+          static_cast<uint32_t>(rig.pinned_bytes(address) / gdma::kCqeBytes)};
+}
+
 }  // namespace
 
 std::vector<uint8_t> WorkRing::bytes(uint32_t start, uint32_t length) const {
@@ -99,11 +114,12 @@ QpRings newest_qp_rings(const Rig& rig, ibv_qp_type type) {
 }
 
 CqRing newest_cq_ring(const Rig& rig) {
-  const sim::CommandTrace& trace = newest_command(rig, "create_cq");
-  const uint64_t address = payload_as<uapi::CqCommand>(trace.driver_request).buf_addr;
-  return {payload_as<uapi::CqResponse>(trace.driver_response).cqid,
-          reinterpret_cast<gdma::Cqe*>(address),
-          static_cast<uint32_t>(rig.pinned_bytes(address) / gdma::kCqeBytes)};
+  return created_cq_ring(rig, newest_command(rig, "create_cq"));
+}
+
+CqRing cq_ring_with_id(const Rig& rig, uint32_t id) {
+  const auto has_id = [&](const sim::CommandTrace& trace) { return cq_id(trace) == id; };
+  return created_cq_ring(rig, newest_command(rig, "create_cq", has_id));
 }
 
 }  // namespace mana::test

@@ -87,6 +87,8 @@ class CqRing {
 // Of the object created last.
 QpRings newest_qp_rings(const Rig& rig, ibv_qp_type type = IBV_QPT_RC);
 CqRing newest_cq_ring(const Rig& rig);
+// A CQ can have several rings. The adapter's QpStatus names the one that serves each side of a QP.
+CqRing cq_ring_with_id(const Rig& rig, uint32_t id);
 
 namespace cqe {
 

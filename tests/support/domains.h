@@ -5,7 +5,12 @@
 
 namespace mana::test {
 
-using ThreadDomain = Owned<ibv_td, ibv_dealloc_td>;
+// verbs.h's function is static, so a type that named it could not be a member in a header.
+inline int dealloc_td(ibv_td* td) {
+  return ibv_dealloc_td(td);
+}
+
+using ThreadDomain = Owned<ibv_td, dealloc_td>;
 
 inline ThreadDomain make_thread_domain(const Device& device) {
   ibv_td_init_attr attr{};

@@ -106,6 +106,8 @@ QpStatus Qp::status() const {
                   .transport = spec_.transport,
                   .state = state_,
                   .fixed_wqes = spec_.fixed_wqes,
+                  .send_cq = spec_.send_cq,
+                  .recv_cq = spec_.recv_cq,
                   .port = attributes_.port,
                   .dest_qp = attributes_.dest_qp,
                   .mtu_bytes = attributes_.mtu_bytes,

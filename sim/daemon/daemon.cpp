@@ -19,38 +19,44 @@ namespace {
 // Accepts the connections of the daemon's own user.
 class Listener {
  public:
-  using Accepted = std::function<void(Descriptor, pid_t)>;
+  using Handler = std::function<void(Descriptor, pid_t)>;
 
-  Listener(EventLoop& loop, Descriptor socket, Accepted accepted)
+  // `turned_away` gets a connection for which there is no room, and must not keep it.
+  Listener(EventLoop& loop, Descriptor socket, Handler accepted, Handler turned_away)
       : socket_(std::move(socket)),
         accepted_(std::move(accepted)),
+        turned_away_(std::move(turned_away)),
         watch_(loop, socket_.get(), {.on_ready = [this] { accept_one(); }}) {}
 
  private:
-  static Descriptor open_spare() { return Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC)); }
-
-  Descriptor accept() const {
-    return Descriptor(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  static Descriptor open_spare() {
+    return Descriptor(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "cannot open /dev/null"));
   }
 
-  void accept_one() {
-    Descriptor connection = accept();
-    if (!connection && errno == EMFILE) {  // turn the client away, or it would wait for ever
-      spare_ = {};
-      accept();
-      spare_ = open_spare();
-    }
+  // Returns false if no descriptor is left.
+  bool accept_for(const Handler& handler) const {
+    Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!connection) return errno != EMFILE;
     ucred peer{};
     socklen_t size_bytes = sizeof peer;
     if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size_bytes) == 0 &&
         peer.uid == geteuid()) {
-      accepted_(std::move(connection), peer.pid);
+      handler(std::move(connection), peer.pid);
     }
+    return true;
+  }
+
+  void accept_one() {
+    if (accept_for(accepted_)) return;
+    spare_ = {};  // makes room to turn the client away, or it would wait for ever
+    accept_for(turned_away_);
+    spare_ = open_spare();
   }
 
   Descriptor socket_;
   Descriptor spare_ = open_spare();
-  Accepted accepted_;
+  Handler accepted_;
+  Handler turned_away_;
   EventLoop::Watch watch_;
 };
 
@@ -83,7 +89,7 @@ void ask_for_prompt_scheduling() {
     uint64_t slice_ns = 100'000;
     uint64_t deadline_ns = 0;
     uint64_t period_ns = 0;
-  } attributes;  // struct sched_attr, which glibc lacks
+  } attributes;  // struct sched_attr, which glibc lacks before 2.41
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
@@ -100,11 +106,14 @@ void serve_fabric(const FabricDirectory& directory, DaemonSockets sockets,
   Programs programs(loop, fabric, reports, directory.path() + '/' + kTreeDirectory);
   Controllers controllers(loop, fabric, reports, programs);
   const InterfaceMonitor interfaces(loop, fabric.kernel());
-  Listener for_programs(loop, std::move(sockets.programs), [&](Descriptor socket, pid_t pid) {
-    programs.add(std::move(socket), pid);
-  });
-  Listener for_control(loop, std::move(sockets.control),
-                       [&](Descriptor socket, pid_t) { controllers.add(std::move(socket)); });
+  Listener for_programs(
+      loop, std::move(sockets.programs),
+      [&](Descriptor socket, pid_t pid) { programs.add(std::move(socket), pid); },
+      [&](Descriptor, pid_t pid) { reports.note({.pid = pid}, kOutOfDescriptors); });
+  Listener for_control(
+      loop, std::move(sockets.control),
+      [&](Descriptor socket, pid_t) { controllers.add(std::move(socket)); },
+      [](Descriptor socket, pid_t) { Controllers::turn_away(std::move(socket)); });
 
   bool is_terminated = false;
   const Descriptor signals = catch_termination();

@@ -9,13 +9,16 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 add_compile_options(-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
                     -fno-sanitize=all)
 add_link_options(-fno-sanitize=all)
+# Fortified headers define open() and others themselves, which clashes with the hooks, and the
+# assertions call into libstdc++. Only -Wp overrides every way in which distributions turn them on.
+add_compile_options(-Wp,-U_FORTIFY_SOURCE,-U_GLIBCXX_ASSERTIONS)
 
 add_library(mana_sim_trap STATIC trap/store.cpp trap/trap.cpp)
 target_link_libraries(mana_sim_trap PRIVATE ${ZYDIS_LIBRARY})
 
 add_library(mana_sim_preload MODULE
   connection.cpp descriptors.cpp path.cpp provider_check.cpp settings.cpp
-  doorbell_hooks.cpp file_hooks.cpp netlink_hooks.cpp path_hooks.cpp)
+  doorbell_hooks.cpp file_hooks.cpp mask_hooks.cpp netlink_hooks.cpp path_hooks.cpp)
 target_link_libraries(mana_sim_preload PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
 # It ends up needing no libstdc++, and is bound at once for the signal handler's sake.
 target_link_options(mana_sim_preload PRIVATE LINKER:-z,defs,-z,now,--as-needed)

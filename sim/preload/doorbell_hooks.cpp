@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Mapping the doorbell page, and keeping SIGSEGV, which delivers its stores, ours and unblocked.
+// Mapping the doorbell page, and keeping SIGSEGV, which delivers its stores, ours.
 
 #include <sys/mman.h>
 
@@ -16,10 +16,6 @@ namespace mana::sim::host {
 namespace {
 
 using SignalHandler = void (*)(int);
-using MaskFunction = int(int, const sigset_t*, sigset_t*);
-
-// What the thread asked for, and is told. A new thread starts with false.
-[[gnu::tls_model("initial-exec")]] constinit thread_local bool believes_faults_blocked = false;
 
 // If the daemon is gone, the doorbell goes nowhere, as on a device that was removed.
 void send_doorbell(uintptr_t socket, uint32_t offset, Store store) {
@@ -30,28 +26,6 @@ void close_doorbell_socket(uintptr_t socket) {
   close_quietly(static_cast<int>(socket));
 }
 
-// A fault while SIGSEGV is blocked would kill the process.
-const sigset_t* without_faults(const sigset_t* set, sigset_t& copy) {
-  if (!set) return nullptr;
-  copy = *set;
-  sigdelset(&copy, SIGSEGV);
-  return &copy;
-}
-
-int change_mask(Next<MaskFunction>& next, int how, const sigset_t* set, sigset_t* previous) {
-  const bool names_faults = set && sigismember(set, SIGSEGV);
-  sigset_t copy;
-  if (const int result =
-          next(how, how == SIG_UNBLOCK ? set : without_faults(set, copy), previous)) {
-    return result;
-  }
-  if (previous && believes_faults_blocked) sigaddset(previous, SIGSEGV);
-  if (names_faults || (set && how == SIG_SETMASK)) {
-    believes_faults_blocked = names_faults && how != SIG_UNBLOCK;
-  }
-  return 0;
-}
-
 SignalHandler change_handler(Next<SignalHandler(int, SignalHandler)>& next, int number,
                              SignalHandler handler, int flags) {
   struct sigaction action {};
@@ -60,16 +34,6 @@ SignalHandler change_handler(Next<SignalHandler(int, SignalHandler)>& next, int 
   action.sa_flags = flags;
   if (number == SIGSEGV && exchange_fault_action(&action, &previous)) return previous.sa_handler;
   return next(number, handler);
-}
-
-// The mask survives exec.
-[[gnu::constructor]] void unblock_faults() {
-  sigset_t faults;
-  sigset_t inherited{};
-  sigemptyset(&faults);
-  sigaddset(&faults, SIGSEGV);
-  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &faults, &inherited, NSIG / 8);
-  believes_faults_blocked = sigismember(&inherited, SIGSEGV);
 }
 
 }  // namespace
@@ -91,24 +55,6 @@ MANA_HOOK(SignalHandler, signal, (int number, SignalHandler handler)) {
 MANA_HOOK(SignalHandler, __sysv_signal, (int number, SignalHandler handler)) {
   return change_handler(next___sysv_signal, number, handler,
                         static_cast<int>(SA_RESETHAND | SA_NODEFER));
-}
-
-MANA_HOOK(int, sigprocmask, (int how, const sigset_t* set, sigset_t* previous)) {
-  return change_mask(next_sigprocmask, how, set, previous);
-}
-
-MANA_HOOK(int, pthread_sigmask, (int how, const sigset_t* set, sigset_t* previous)) {
-  return change_mask(next_pthread_sigmask, how, set, previous);
-}
-
-MANA_HOOK(int, pthread_attr_setsigmask_np, (pthread_attr_t * attributes, const sigset_t* set)) {
-  sigset_t copy;
-  return next_pthread_attr_setsigmask_np(attributes, without_faults(set, copy));
-}
-
-MANA_HOOK(int, sigsuspend, (const sigset_t* set)) {
-  sigset_t copy;
-  return next_sigsuspend(without_faults(set, copy));
 }
 
 MANA_HOOK(int, munmap, (void* start, size_t size_bytes)) {

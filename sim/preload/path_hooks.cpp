@@ -215,6 +215,11 @@ MANA_HOOK(ssize_t, __readlink_chk, (const char* name, char* target, size_t size,
   return next___readlink_chk(Path(name).c_str(), target, size, room);
 }
 
+MANA_HOOK(ssize_t, __readlinkat_chk,
+          (int directory, const char* name, char* target, size_t size, size_t room)) {
+  return next___readlinkat_chk(directory, Path(name).c_str(), target, size, room);
+}
+
 MANA_HOOK(char*, __realpath_chk, (const char* name, char* resolved, size_t room)) {
   return room < PATH_MAX ? next___realpath_chk(name, resolved, room)
                          : hook_realpath(name, resolved);

@@ -16,7 +16,7 @@
 
 namespace mana::sim::host {
 
-// Any connection keeps the daemon alive. It greets each with kWelcome.
+// Any connection keeps the daemon alive. It greets each with kWelcome, or refuses with kFailed.
 enum class Topic : uint32_t {
   // From the command. Each is answered by kDone or kFailed.
   kJoin,    // JoinRequest: this connection is a run's

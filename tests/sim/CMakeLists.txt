@@ -7,7 +7,7 @@ mana_test_program(sim_parts
 mana_test(sim.parts COMMAND sim_parts)
 
 mana_test_program(sim_inside
-  SOURCES descriptor_test.cpp path_test.cpp process_test.cpp signal_test.cpp
+  SOURCES descriptor_test.cpp fortified_test.cpp path_test.cpp process_test.cpp signal_test.cpp
   LIBRARIES test_support)
 add_dependencies(sim_inside mana-sim)
 # AddressSanitizer leaves a cancelled thread's frames poisoned, and then trips over them itself as

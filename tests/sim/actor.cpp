@@ -3,17 +3,20 @@
 // argument says, printing one line for each.
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iostream>
 #include <map>
 #include <string>
 
 #include "tests/sim/loopback.h"
 #include "tests/sim/mischief.h"
+#include "tests/sim/threads.h"
 
 namespace mana::test {
 namespace {
@@ -66,6 +69,20 @@ std::string wait_for_line(Loopback& /*loop*/) {
   return "over";
 }
 
+// Returns once another thread is waiting for the answer to a command, so the daemon must be
+// stopped.
+std::string start_command(Loopback& loop) {
+  std::promise<pid_t> started;
+  std::future<pid_t> thread_id = started.get_future();
+  std::thread([&loop, started = std::move(started)]() mutable {
+    started.set_value(gettid());
+    ibv_port_attr port{};
+    ibv_query_port(loop.device.context(), 1, &port);
+  }).detach();
+  await_system_call(thread_id.get(), SYS_recvmsg);
+  return "asked";
+}
+
 std::string target_memory(Loopback& loop) {
   const Remote target = loop.target.remote();
   return std::to_string(target.address) + ' ' + std::to_string(target.rkey);
@@ -99,6 +116,7 @@ std::map<std::string, Act> known_acts() {
       {"part-id",
        [](Loopback& loop) { return std::to_string(loop.device.attributes().vendor_part_id); }},
       {"post", [](Loopback& loop) { return loop.post_write(), "ok"; }},
+      {"start-command", start_command},
       {"alloc-pd",
        [](Loopback& loop) { return outcome(Pd(ibv_alloc_pd(loop.device.context())).get()); }},
       {"empty-cq",

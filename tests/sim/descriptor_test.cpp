@@ -12,10 +12,10 @@
 
 #include <atomic>
 #include <csignal>
-#include <fstream>
 #include <thread>
 
 #include "tests/sim/loopback.h"
+#include "tests/sim/threads.h"
 
 namespace mana::test {
 namespace {
@@ -100,10 +100,8 @@ class Sleeper {
   }
 
   void await_sleep() const {
-    for (long call = -1; call != SYS_read; std::this_thread::yield()) {
-      std::ifstream file("/proc/self/task/" + std::to_string(thread_id_) + "/syscall");
-      if (!(file >> call)) call = -1;
-    }
+    while (thread_id_ == 0) std::this_thread::yield();
+    await_system_call(thread_id_, SYS_read);
   }
   pthread_t thread() const { return thread_; }
   int join() const {

@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Doorbells arrive by SIGSEGV, which the program must not notice.
 
+#include <aio.h>
 #include <gtest/gtest.h>
+#include <mqueue.h>
+#include <netdb.h>
+#include <poll.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <csetjmp>
 #include <csignal>
+#include <functional>
 #include <thread>
 
 #include "tests/sim/loopback.h"
@@ -132,6 +139,102 @@ TEST_F(Signals, AHandlerThatBlocksEverySignalCanPost) {
   raise(SIGUSR2);
   loop_in_handler = nullptr;
   EXPECT_TRUE(loop.has_written());
+}
+
+TEST_F(Signals, AHandlerCanPostDuringAWaitThatBlocksEveryOtherSignal) {
+  Loopback loop;
+  loop_in_handler = &loop;
+  signal(SIGUSR2, [](int) { loop_in_handler->post_write(); });
+  sigset_t mask;
+  sigset_t original;
+  sigfillset(&mask);
+  pthread_sigmask(SIG_BLOCK, &mask, &original);
+  sigdelset(&mask, SIGUSR2);
+  const int epoll = epoll_create1(0);
+  epoll_event event{};
+  const std::array<std::function<int()>, 5> waits{
+      [&] { return sigsuspend(&mask); },
+      [&] { return ppoll(nullptr, 0, nullptr, &mask); },
+      [&] { return pselect(0, nullptr, nullptr, nullptr, nullptr, &mask); },
+      [&] { return epoll_pwait(epoll, &event, 1, -1, &mask); },
+      [&] { return epoll_pwait2(epoll, &event, 1, nullptr, &mask); },
+  };
+  for (const auto& wait : waits) {
+    raise(SIGUSR2);
+    ASSERT_EQ(wait(), -1);
+    if (errno == ENOSYS) sigsuspend(&mask);  // epoll_pwait2() came with Linux 5.11
+    EXPECT_TRUE(loop.has_written());
+  }
+  close(epoll);
+  pthread_sigmask(SIG_SETMASK, &original, nullptr);
+  loop_in_handler = nullptr;
+}
+
+// A SIGEV_THREAD notification that writes, on a thread that libc starts.
+class NotifiedWriter {
+ public:
+  sigevent event() {
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD;
+    event.sigev_value.sival_ptr = this;
+    event.sigev_notify_function = [](sigval value) {
+      auto& self = *static_cast<NotifiedWriter*>(value.sival_ptr);
+      self.loop_.post_write();
+      self.has_posted_ = true;
+    };
+    return event;
+  }
+  bool has_written() {
+    while (!has_posted_.exchange(false)) std::this_thread::yield();
+    return loop_.has_written();
+  }
+
+ private:
+  Loopback loop_;
+  std::atomic<bool> has_posted_ = false;
+};
+
+TEST_F(Signals, TheThreadsOfAnyNumberOfTimersCanPost) {
+  NotifiedWriter writer;
+  for (int round = 0; round < 100; ++round) {
+    sigevent event = writer.event();
+    timer_t timer{};
+    ASSERT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    const itimerspec at_once{.it_value = {.tv_nsec = 1}};
+    ASSERT_EQ(timer_settime(timer, 0, &at_once, nullptr), 0);
+    EXPECT_TRUE(writer.has_written());
+    timer_delete(timer);
+  }
+}
+
+TEST_F(Signals, TheThreadsThatAnnounceFinishedIoAndLookupsCanPost) {
+  NotifiedWriter writer;
+  aiocb sync{.aio_fildes = memfd_create("empty", 0), .aio_sigevent = writer.event()};
+  ASSERT_EQ(aio_fsync(O_SYNC, &sync), 0);
+  EXPECT_TRUE(writer.has_written());
+  EXPECT_EQ(aio_error(&sync), 0);
+  close(sync.aio_fildes);
+
+  const addrinfo numeric{.ai_flags = AI_NUMERICHOST};
+  gaicb lookup{.ar_name = "127.0.0.1", .ar_request = &numeric};
+  gaicb* list = &lookup;
+  sigevent event = writer.event();
+  ASSERT_EQ(getaddrinfo_a(GAI_NOWAIT, &list, 1, &event), 0);
+  EXPECT_TRUE(writer.has_written());
+  freeaddrinfo(lookup.ar_result);
+}
+
+TEST_F(Signals, TheThreadThatAnnouncesAQueuedMessageCanPost) {
+  const std::string name = "/mana-test-" + std::to_string(getpid());
+  const mqd_t queue = mq_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600, nullptr);
+  if (queue < 0) GTEST_SKIP() << "no POSIX message queue: " << strerror(errno);
+  mq_unlink(name.c_str());
+  NotifiedWriter writer;
+  const sigevent event = writer.event();
+  ASSERT_EQ(mq_notify(queue, &event), 0);
+  ASSERT_EQ(mq_send(queue, "", 0, 0), 0);
+  EXPECT_TRUE(writer.has_written());
+  mq_close(queue);
 }
 
 TEST_F(Signals, ATimerInterruptsNoCommandAndLosesNoDoorbell) {

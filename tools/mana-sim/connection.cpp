@@ -68,15 +68,27 @@ Connection Connection::to_fabric(const FabricDirectory& directory, const FabricO
       refuse_conflicts(options, connection->welcome_.options);
       return std::move(*connection);
     }
-    if (Descriptor lock = directory.claim()) {
-      Connection connection(start_daemon(directory, std::move(lock), options));
-      if (connection.await_welcome()) return connection;
-      if (DaemonLog(directory).show()) break;
+    if (std::optional<Connection> connection = to_new(directory, options)) {
+      return std::move(*connection);
     }
     std::this_thread::sleep_for(2ms);  // another daemon is starting or ending
   } while (std::chrono::steady_clock::now() < deadline);
   directory.remove_if_abandoned();
   throw std::runtime_error("cannot start or reach the daemon in " + directory.path());
+}
+
+// A daemon that fails to start would only fail again, so there is one attempt.
+std::optional<Connection> Connection::to_new(const FabricDirectory& directory,
+                                             const FabricOptions& options) try {
+  Descriptor lock = directory.claim();
+  if (!lock) return std::nullopt;
+  Connection connection(start_daemon(directory, std::move(lock), options));
+  if (connection.await_welcome()) return connection;
+  DaemonLog(directory).show();
+  throw std::runtime_error("cannot start the daemon in " + directory.path());
+} catch (const std::runtime_error&) {
+  directory.remove_if_abandoned();
+  throw;
 }
 
 std::optional<std::string> Connection::ask(Topic topic, std::string_view body) {
@@ -110,6 +122,7 @@ void Connection::await_end() {
 bool Connection::await_welcome() {
   const std::optional<ControlMessage> message = await_message();
   if (!message) return false;
+  if (message->topic == Topic::kFailed) throw std::runtime_error(message->body);
   welcome_ = message->as<Welcome>();
   if (welcome_.version != kProtocolVersion) {
     throw std::runtime_error("the fabric belongs to another version of mana-sim");

@@ -33,6 +33,10 @@ class Connection {
 
  private:
   explicit Connection(Descriptor socket);
+  // Starts a daemon, unless another holds the directory.
+  static std::optional<Connection> to_new(const FabricDirectory& directory,
+                                          const FabricOptions& options);
+
   bool await_welcome();
   std::optional<ControlMessage> await_message();
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -21,10 +22,20 @@ namespace {
 // All the descriptors that the daemon starts with. So it keeps none of its starter's pipes open.
 enum Inherited { kOptions, kOutput, kErrors, kLock, kPrograms, kControl, kInheritedCount };
 
-[[noreturn]] void exec_daemon(const FabricDirectory& directory,
-                              std::array<int, kInheritedCount> inherited) {
-  for (int& number : inherited) number = fcntl(number, F_DUPFD, kInheritedCount);
-  for (int number = 0; number < kInheritedCount; ++number) dup2(inherited[number], number);
+using InheritedCopies = std::array<Descriptor, kInheritedCount>;
+
+// The copies lie above the numbers that they will get, so that no dup2() replaces one of them.
+InheritedCopies copy_aside(const std::array<int, kInheritedCount>& originals) {
+  InheritedCopies copies;
+  std::ranges::transform(originals, copies.begin(), [](int original) {
+    return Descriptor(
+        checked(fcntl(original, F_DUPFD_CLOEXEC, kInheritedCount), "cannot start the daemon"));
+  });
+  return copies;
+}
+
+[[noreturn]] void exec_daemon(const FabricDirectory& directory, const InheritedCopies& inherited) {
+  for (int number = 0; number < kInheritedCount; ++number) dup2(inherited[number].get(), number);
   closefrom(kInheritedCount);
   unsetenv("LD_PRELOAD");
   umask(S_IWGRP | S_IWOTH);
@@ -48,14 +59,15 @@ Descriptor start_daemon(const FabricDirectory& directory, Descriptor lock,
 
   const DescriptorPair pipe = make_pipe_to_program();
   checked(write(pipe.daemon_end.get(), &options, sizeof options), "cannot pass the options");
+  const InheritedCopies inherited = copy_aside(
+      {pipe.program_end.get(), log.get(), log.get(), lock.get(), programs.get(), control.get()});
 
   // Forks twice, so that the daemon is nobody's child and out of reach of the terminal's signals.
   const pid_t middle = checked(fork(), "cannot start the daemon");
   if (middle == 0) {
     setsid();
     if (fork() != 0) _exit(EXIT_SUCCESS);
-    exec_daemon(directory, {pipe.program_end.get(), log.get(), log.get(), lock.get(),
-                            programs.get(), control.get()});
+    exec_daemon(directory, inherited);
   }
   waitpid(middle, nullptr, 0);
   return connection;

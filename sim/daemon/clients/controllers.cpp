@@ -21,6 +21,12 @@ void Controllers::add(Descriptor socket) {
                           body_of(Welcome{kProtocolVersion, getpid(), run, fabric_.options()}));
 }
 
+void Controllers::turn_away(Descriptor socket) {
+  ControlStream stream(std::move(socket));
+  stream.queue(Topic::kFailed, kOutOfDescriptors);
+  stream.flush();
+}
+
 void Controllers::flush() {
   for (auto& [run, connection] : connections_) {
     connection.stream.flush();

@@ -18,6 +18,7 @@ class Controllers {
       : loop_(loop), fabric_(fabric), reports_(reports), programs_(programs) {}
 
   void add(Descriptor socket);
+  static void turn_away(Descriptor socket);
   bool empty() const { return connections_.empty(); }
   bool is_stop_requested() const { return is_stop_requested_; }
 

@@ -61,6 +61,10 @@ void Doorbells::take(FileId file) {
   if (const auto found = pages_.find(file); found != pages_.end()) take_page(found->second);
 }
 
+void Doorbells::take_all() {
+  for (const auto& [file, page] : pages_) take_page(page);
+}
+
 void Doorbells::take_page(PageId page) {
   const auto found = mappings_.find(page);
   if (found == mappings_.end()) return;

@@ -21,6 +21,7 @@ class Doorbells {
 
   // Passes to the adapter every store that has been made to a context's page.
   void take(FileId file);
+  void take_all();
 
  private:
   struct Mapping {

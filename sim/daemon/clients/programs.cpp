@@ -58,6 +58,10 @@ void Programs::serve(Connection& connection) {
   Received received{Descriptor(passed[0]), Descriptor(passed[1])};
   if (error == EAGAIN) return;
   if ((error && error != EMFILE) || request.version != kProtocolVersion) return drop(connection);
+  if (error == EMFILE) {
+    reports_.note({.pid = connection.pid}, kOutOfDescriptors);
+    if (!connection.process) return drop(connection);
+  }
 
   const Outcome outcome = connection.process
                               ? attempt(*connection.process, request, std::move(received[0]))
@@ -70,6 +74,8 @@ void Programs::serve(Connection& connection) {
 void Programs::drop(Connection& connection) {
   const ProcessId id = connection.id;
   connections_.erase(id);
+  // Its last doorbells, on a page of its own or an inherited one, were rung while its QPs existed.
+  doorbells_.take_all();
   fabric_.kernel().process_ended(id);
 }
 

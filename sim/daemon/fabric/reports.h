@@ -13,6 +13,9 @@
 
 namespace mana::sim::host {
 
+inline constexpr std::string_view kOutOfDescriptors =
+    "the daemon has too many open files; start it under a higher `ulimit -n`";
+
 // A program, as the one whom a report is about.
 struct Subject {
   uint64_t run = 0;

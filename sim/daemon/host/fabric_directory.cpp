@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -102,8 +104,12 @@ Descriptor FabricDirectory::listen(const char* socket_name, int type) const {
 }
 
 void FabricDirectory::remove() const {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  // std::filesystem::remove_all() would need a descriptor for each level, and they may be scarce.
+  const auto remove_entry = [](const char* path, const struct stat*, int, FTW*) {
+    std::remove(path);
+    return 0;
+  };
+  nftw(path_.c_str(), remove_entry, 1, FTW_DEPTH | FTW_PHYS);
 }
 
 void FabricDirectory::remove_if_abandoned() const {

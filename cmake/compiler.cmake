@@ -2,6 +2,7 @@
 # Language, warnings and sanitizers for every target.
 
 option(MANA_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+option(MANA_FORTIFY "Build with _FORTIFY_SOURCE=3, as most distributions do" OFF)
 set(MANA_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -27,6 +28,13 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(MANA_WERROR)
   add_compile_options(-Werror)
 endif()
+# Distributions define hardening macros in the compiler itself, with -D, or with -Wp,-D. Only a
+# later -Wp overrides all three. GCC has the third level of fortification from release 12.
+if(MANA_FORTIFY AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_options(-Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3)
+endif()
+# For code that must not need libstdc++, into which these assertions call.
+set(NO_LIBSTDCXX_ASSERTIONS -Wp,-U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS)
 if(MANA_SANITIZE)
   add_compile_options(-fsanitize=${MANA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${MANA_SANITIZE})

@@ -51,8 +51,9 @@ set(guest_options
   -fno-tree-slp-vectorize
   # GCC would keep a second copy of each counter in the posting loops.
   $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>
-  # Distributions turn these on, and they would call into libstdc++.
-  -U_GLIBCXX_ASSERTIONS)
+  # One translation unit has nothing to gain, and make_archive cannot rename LTO objects' symbols.
+  -fno-lto
+  ${NO_LIBSTDCXX_ASSERTIONS})
 target_compile_options(mana_objects PRIVATE ${guest_options})
 target_link_libraries(mana_objects PRIVATE rdma::ibverbs)
 # One translation unit lets the compiler inline across the layers of the data path.

@@ -120,7 +120,7 @@ configure() {
   local tree=$BUILD_ROOT/$1
   shift
   quietly cmake -S "$ROOT" -B "$tree" -G Ninja -DCMAKE_UNITY_BUILD=ON \
-    -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DMANA_REFERENCE_PREFIX="${REFERENCE:-}" "$@"
+    -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DMANA_FORTIFY=ON -DMANA_REFERENCE_PREFIX="${REFERENCE:-}" "$@"
 }
 
 # build TREE [FOLDER...] builds what the named source folders define, or everything.

@@ -9,9 +9,8 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 add_compile_options(-fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
                     -fno-sanitize=all)
 add_link_options(-fno-sanitize=all)
-# Fortified headers define open() and others themselves, which clashes with the hooks, and the
-# assertions call into libstdc++. Only -Wp overrides every way in which distributions turn them on.
-add_compile_options(-Wp,-U_FORTIFY_SOURCE,-U_GLIBCXX_ASSERTIONS)
+# Fortified headers define open() and others themselves, which clashes with the hooks.
+add_compile_options(-Wp,-U_FORTIFY_SOURCE ${NO_LIBSTDCXX_ASSERTIONS})
 
 add_library(mana_sim_trap STATIC trap/store.cpp trap/trap.cpp)
 target_link_libraries(mana_sim_trap PRIVATE ${ZYDIS_LIBRARY})

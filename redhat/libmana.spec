@@ -8,10 +8,6 @@
 %bcond_with simulator
 %endif
 
-# A source package can be made without libibverbs; the binary ones are tied to its release.
-%global rdma_core_release %((pkg-config --modversion libibverbs || echo 0.0.36) 2>/dev/null | cut -d. -f3)
-%global next_rdma_core_release %(expr %{rdma_core_release} + 1)
-
 %global private_libdir %{_libdir}/libmana
 %global driver_file %{_sysconfdir}/libibverbs.d/mana.driver
 %global our_driver_file %{_datadir}/libmana/mana.driver
@@ -19,6 +15,23 @@
 # Not beside the other, since libibverbs reads every file there.
 %global saved_driver_file %{state_dir}/mana.driver
 %global __provides_exclude_from ^%{private_libdir}/(mana-sim|pkgconfig)/
+
+# Saves libibverbs' driver file, if it has one, and puts ours in its place. RPM may have set ours
+# aside as a changed configuration file, where libibverbs would still read it.
+%global take_driver_file %{expand:
+ours=$(cat %{our_driver_file})
+for copy in %{driver_file}.rpmsave %{driver_file}.rpmorig; do
+  [ "$(cat $copy 2>/dev/null)" != "$ours" ] || rm -f $copy
+done
+if [ -e %{driver_file}.rpmnew ]; then
+  mv -f %{driver_file}.rpmnew %{saved_driver_file}
+elif [ ! -e %{driver_file} ]; then
+  rm -f %{saved_driver_file}
+elif [ "$(cat %{driver_file})" != "$ours" ]; then
+  cp -p %{driver_file} %{saved_driver_file}
+fi
+mkdir -p %{_sysconfdir}/libibverbs.d
+install -m 644 %{our_driver_file} %{driver_file}}
 
 Name:           libmana
 Version:        0.1.0
@@ -41,8 +54,8 @@ BuildRequires:  pkgconfig(libpcap)
 BuildRequires:  pkgconfig(zlib)
 BuildRequires:  zydis-devel
 %endif
-Requires:       libibverbs >= %{rdma_core_release}
-Conflicts:      libibverbs >= %{next_rdma_core_release}
+# No upper bound: the provider checks the library that loads it, and forks count from 2510 or so.
+Requires:       libibverbs >= 36
 Requires:       coreutils
 
 %description
@@ -97,13 +110,11 @@ done
 
 %triggerin -- libibverbs
 # This runs when either package is installed, upgraded or reinstalled.
-if [ -e %{driver_file}.rpmnew ]; then
-  mv -f %{driver_file}.rpmnew %{saved_driver_file}
-elif [ -e %{driver_file} ] && [ "$(cat %{driver_file})" != "$(cat %{our_driver_file})" ]; then
-  cp -p %{driver_file} %{saved_driver_file}
-fi
-mkdir -p %{_sysconfdir}/libibverbs.d
-install -m 644 %{our_driver_file} %{driver_file}
+%{take_driver_file}
+
+%triggerpostun -- libibverbs
+# An upgrade to a libibverbs without MANA takes the file away only after the trigger above.
+%{take_driver_file}
 
 %preun
 if [ "$1" = 0 ]; then

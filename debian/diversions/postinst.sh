@@ -4,7 +4,7 @@ set -e
 
 files='@FILES@'
 
-# A build for another rdma-core has other names, so an upgrade gives back those it no longer has.
+# Another build may have other names, so an upgrade gives back those that it no longer has.
 if [ "$1" = configure ]; then
   for file in $(LC_ALL=C dpkg-divert --list @PACKAGE@ | cut -d ' ' -f 3); do
     case " $files " in

@@ -1,14 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-# Owns the names that rdma-core's RPM packages own for MANA, with no code behind them.
-Name:    libibverbs
-Version: %(pkg-config --modversion libibverbs | cut -d. -f3).0
-Release: 1
-Summary: Stand-in for libibverbs and rdma-core-devel
-License: GPL-2.0-only OR Linux-OpenIB
+# Owns the names that rdma-core's RPM packages own for MANA, with no code behind them, and provides
+# the names in the file that the macro `needs` gives.
+%bcond_without mana
+
+Name:     libibverbs
+Version:  %{release_number}
+Release:  1
+Summary:  Stand-in for libibverbs, rdma-core-devel and the rest of a Red Hat system
+License:  GPL-2.0-only OR Linux-OpenIB
+Provides: %(sort -u %{needs} | paste -sd ' ')
 
 %description
 For tests only.
 
+%if %{with mana}
 %install
 for file in %{_libdir}/libmana.so.1 %{_libdir}/libmana.so %{_libdir}/libibverbs/libmana-rdmav34.so \
   %{_libdir}/pkgconfig/libmana.pc %{_includedir}/infiniband/manadv.h %{_mandir}/man7/manadv.7 \
@@ -17,9 +22,12 @@ for file in %{_libdir}/libmana.so.1 %{_libdir}/libmana.so %{_libdir}/libibverbs/
   install -D -m 644 /dev/null %{buildroot}$file
 done
 echo 'driver mana' | install -D -m 644 /dev/stdin %{buildroot}%{_sysconfdir}/libibverbs.d/mana.driver
+%endif
 
 %files
+%if %{with mana}
 %config(noreplace) %{_sysconfdir}/libibverbs.d/mana.driver
 %{_libdir}/*
 %{_includedir}/infiniband
 %{_mandir}/man?/*
+%endif

@@ -112,6 +112,12 @@ class Job:
         """Searches stdout and stderr. In the pattern, ^ and $ match at the ends of each line."""
         return re.search(pattern, self.output, re.MULTILINE)
 
+    def value(self, name: str) -> str:
+        """Returns the rest of the first line that starts with `name: `."""
+        match = self.find(f"^{name}: (.*)")
+        assert match, f"no {name} from {self.name}"
+        return match[1]
+
     def says(self, *patterns: str) -> "Job":
         for pattern in patterns:
             assert self.find(pattern), f"no line like {pattern!r} from {self.name}"

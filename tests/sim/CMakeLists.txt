@@ -25,13 +25,4 @@ endif()
 target_link_libraries(sim_actor PRIVATE test_support)
 set_target_properties(sim_actor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-# Each function test_NAME in these scripts is a case.
-foreach(script command_line lifecycle isolation faults debugging)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script}_test)
-  file(STRINGS ${script}_test cases REGEX "^test_[a-z_]+\\(\\) {$")
-  list(TRANSFORM cases REPLACE "^test_([a-z_]+).*" "\\1")
-  foreach(case IN LISTS cases)
-    mana_test(sim.${script}.${case}
-      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}_test ${PROJECT_BINARY_DIR} ${case} TIMEOUT 120)
-  endforeach()
-endforeach()
+mana_pytest()

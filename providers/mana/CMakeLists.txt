@@ -24,6 +24,7 @@ add_library(mana_objects OBJECT
   kernel/threads.cpp
   verbs/context.cpp
   verbs/cq/cq.cpp
+  verbs/cq/cq_rings.cpp
   verbs/cq/cq_verbs.cpp
   verbs/manadv.cpp
   verbs/memory/device_memory.cpp

@@ -14,6 +14,8 @@ class BareCq {
  public:
   static constexpr uint32_t kEntries = 256;
 
+  BareCq() { queue.add_ring(ring_); }
+
   void write(gdma::Cqe cqe, QueueName name) {
     gdma::Cqe& slot = entries_[produced_ % kEntries];
     const uint32_t trailer = name.bits | gdma::cqe_trailer::Owner::put(produced_++ / kEntries);
@@ -36,9 +38,10 @@ class BareCq {
   std::array<uint64_t, gdma::doorbell::kPageBytes / sizeof(uint64_t)> page_{};
   std::array<gdma::Cqe, kEntries> entries_{};
   uint32_t produced_ = kEntries;
+  CqRing ring_{entries_, 0x31, page()};
 
  public:
-  CompletionQueue queue{entries_, 0x31, page(), true};
+  CompletionQueue queue{true};
 };
 
 class BareQp {

@@ -48,7 +48,10 @@ class LegacyExample : public testing::Test {
     pass_cqes_until_the_first_lap_starts();
   }
 
-  Script s_{Format::kLegacy, {.send_depth = kDepth, .send_sges = 15, .recv_sges = 2}, kStartPsn};
+  // The depths give the CQ the 64 entries of the story.
+  Script s_{Format::kLegacy,
+            {.send_depth = kDepth, .recv_depth = 4, .send_sges = 15, .recv_sges = 2},
+            kStartPsn};
 
  private:
   void pass_cqes_until_the_first_lap_starts() {

@@ -12,6 +12,7 @@ CompletionQueue::CompletionQueue(uint32_t id, CqRequest spec, const Behaviour& b
       spec_(std::move(spec)),
       behaviour_(behaviour),
       producer_(spec_.entries),
+      rung_at_(producer_),
       armed_(behaviour.cqs_start_armed) {}
 
 uint64_t CompletionQueue::claim_slot(gdma::Cqe& cqe) {
@@ -27,6 +28,7 @@ bool CompletionQueue::take_arm() {
 bool CompletionQueue::arm(uint32_t index, bool armed) {
   const uint32_t circle = spec_.entries * gdma::kOwnerLaps;
   const uint32_t behind = (producer_ - index) % circle;
+  rung_at_ = producer_;
   if (!armed) {
     armed_ = false;
     last_armed_index_.reset();

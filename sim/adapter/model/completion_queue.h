@@ -40,6 +40,11 @@ class CompletionQueue {
   // Removes the oldest report if two whole laps have been written since.
   std::optional<Report> take_overwritten_report();
 
+  // Drivers ring a CQ before they have read five laps, and the adapter is at most one lap ahead.
+  // Seven laps of silence are therefore an overrun, and the next lap would hide it from the poller.
+  uint64_t unrung_cqes() const { return producer_ - rung_at_; }
+  uint64_t most_unrung_cqes() const { return uint64_t{gdma::kOwnerLaps - 1} * spec_.entries; }
+
   uint32_t users = 0;
 
  private:
@@ -47,6 +52,7 @@ class CompletionQueue {
   CqRequest spec_;
   Behaviour behaviour_;
   uint64_t producer_;
+  uint64_t rung_at_;  // the producer at the last doorbell
   bool armed_;
   bool has_unannounced_cqe_ = false;
   std::optional<uint32_t> last_armed_index_;

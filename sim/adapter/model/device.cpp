@@ -89,6 +89,7 @@ void Device::complete(CompletionQueue& cq, uint32_t qp_number, const gdma::Cqe& 
                                              describe_cqe(cqe)));
   }
   cqes.add(cq, qp_number, cqe);
+  if (cq.unrung_cqes() == cq.most_unrung_cqes()) unrung_cqs_.push_back({cq.id(), qp_number});
   if (const auto report = cq.take_overwritten_report()) {
     const Qp* qp = find_qp(report->qp_number);
     if (qp && qp->awaits_answer_to(report->serial)) {
@@ -130,9 +131,21 @@ void Device::fail_qps_that_lost_cqes() {
   }
 }
 
-// The consumer's index is invisible. But it cannot pass a progress CQE without arming again, so a
-// report that is still unanswered two laps later was overwritten unread.
+// The consumer's index is invisible, so an overflow shows only by doorbells that fail to come. The
+// consumer cannot pass a progress CQE without arming again, so a report that is still unanswered
+// two laps later was overwritten unread.
 void Device::report_overflows() {
+  for (const auto& [cq_id, qp_number] : std::exchange(unrung_cqs_, {})) {
+    const auto found = cqs.find(cq_id);
+    if (found == cqs.end()) continue;
+    const CompletionQueue* cq = &found->second;
+    events.take_doorbells(cq->spec().page);
+    if (cq->unrung_cqes() < cq->most_unrung_cqes()) continue;
+    events.explanation(cq->spec().page, qp_number,
+                       fmt::format("CQ {:#x} overflowed: {} CQEs have gone unpolled into a ring of "
+                                   "{}, and the oldest are lost",
+                                   cq_id, cq->most_unrung_cqes(), cq->spec().entries));
+  }
   for (const auto& [cq_id, report] : std::exchange(suspected_overflows_, {})) {
     const Qp* qp = find_qp(report.qp_number);
     if (!qp) continue;

@@ -116,6 +116,7 @@ class Device {
   std::unique_ptr<BurstBuffer> burst_buffer_;
   std::vector<CqeWriter::Loss> lost_cqes_;
   std::vector<Suspicion> suspected_overflows_;
+  std::vector<std::pair<uint32_t, uint32_t>> unrung_cqs_;  // each with the QP that wrote last
 };
 
 }  // namespace mana::sim

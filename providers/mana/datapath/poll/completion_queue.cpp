@@ -24,7 +24,8 @@ bool serve(Tracker& tracker, Completions& out) {
   }
   lock_.lock();
   if (!take_sole_completion(*completions)) return poll_on(capacity, {completions, capacity});
-  if (capacity != 1 && !ring_.empty()) return poll_on(capacity, {completions + 1, capacity - 1});
+  if (capacity != 1 && !rings_.first()->empty())
+    return poll_on(capacity, {completions + 1, capacity - 1});
   lock_.unlock();
   return 1;
 }
@@ -39,10 +40,13 @@ bool serve(Tracker& tracker, Completions& out) {
 
 // A CQ that has grown always wants attention, and its empty poll should not take the lock either.
 [[gnu::noinline]] int CompletionQueue::poll_with_attention(int capacity, ibv_wc* completions) {
-  const CqRing* ring = &ring_;
+  const CqRing* ring = rings_.first();
+  const bool several = ring->next_ring();
   while (ring && ring->empty()) ring = ring->next_ring();
-  if (!ring && attention_.reasons() == Attention::kMoreRings) return 0;
+  if (several && !ring && attention_.reasons() == Attention::kMoreRings) return 0;
   lock_.lock();
+  // Only a poll clears this, so no poller takes a ring that has just left for the only one.
+  if (!rings_.first()->next_ring()) attention_.clear(Attention::kMoreRings);
   capacity = std::max(capacity, 0);
   return finish_poll(capacity, {completions, capacity});
 }
@@ -86,7 +90,7 @@ MANA_INLINE void CompletionQueue::consume(CqRing& ring, const gdma::Cqe& cqe) {
 template <class Take>
 MANA_INLINE void CompletionQueue::read_rings(Take take) {
   if (poll_error_) return;
-  for (CqRing* ring = &ring_; ring; ring = ring->next_ring()) {
+  for (CqRing* ring = rings_.first(); ring; ring = ring->next_ring()) {
     // One lap covers all that was there at the start, and ends however fast more arrives.
     for (uint32_t left = ring->entry_count(); left != 0; --left) {
       const gdma::Cqe* cqe;
@@ -177,7 +181,13 @@ bool CompletionQueue::run_failure_handler() {
 }
 
 void CompletionQueue::add_ring(CqRing& ring) {
+  const Guard guard(lock_);
   notifier_.add_ring(ring);
+}
+
+void CompletionQueue::remove_ring(CqRing& ring) {
+  const Guard guard(lock_);
+  notifier_.remove_ring(ring);
 }
 
 bool CompletionQueue::reserve_route(Tracker::Side side) {

@@ -14,8 +14,8 @@ namespace mana {
 
 class alignas(cpu::kCacheLineBytes) CompletionQueue {
  public:
-  CompletionQueue(std::span<gdma::Cqe> entries, uint32_t id, DoorbellPage doorbell, bool shared)
-      : ring_(entries, id, doorbell), lock_(shared), notifier_(ring_, attention_) {}
+  // It needs a ring before any other use.
+  explicit CompletionQueue(bool shared) : lock_(shared), notifier_(rings_, attention_) {}
 
   // As ibv_poll_cq; -EOVERFLOW once the adapter has overrun a ring and all before it is delivered.
   MANA_INLINE int poll(int capacity, ibv_wc* completions) {
@@ -25,7 +25,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   // Takes no lock. The ring is read first: a poller raises its backlog before it moves on.
   MANA_INLINE bool idle() const {
     const gdma::Cqe* cqe;
-    const auto slot = uint32_t(ring_.peek(cqe));
+    const auto slot = uint32_t(rings_.first()->peek(cqe));
     return (slot | attention_.reasons()) == 0;
   }
 
@@ -42,11 +42,11 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   Notifier& notifier() { return notifier_; }
 
-  // These two must not overlap. Only the newest ring can be removed, while the CQ is destroyed.
-  void add_ring(CqRing& ring);
-  void remove_ring(const CqRing& ring) { ring_.detach(ring); }
-
   // The calls below take the lock.
+
+  void add_ring(CqRing& ring);
+  // The ring must have no QP left, and must not be the only one.
+  void remove_ring(CqRing& ring);
 
   // Keeps lookups short with one more tracker of this side. False if memory ran out.
   [[nodiscard]] bool reserve_route(Tracker::Side side);
@@ -85,7 +85,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   bool run_failure_handler();
   void forget(Tracker& tracker);
 
-  CqRing ring_;
+  RingChain rings_;
   Attention attention_;
   SpinLock lock_;
   std::array<RouteTable, 2> routes_;  // by Tracker::Side
@@ -97,14 +97,15 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
 MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& completion) {
   const gdma::Cqe* cqe;
-  if (attention_.reasons() || ring_.peek(cqe) != CqRing::Slot::kNew || ring_.is_last(*cqe)) {
+  if (attention_.reasons() || rings_.first()->peek(cqe) != CqRing::Slot::kNew ||
+      rings_.first()->is_last(*cqe)) {
     return false;
   }
   cpu::order_reads_from_device();
   if (gdma::cqe_header::Type::get(cqe->header) != gdma::CqeType::kPsnProgress) return false;
   SendTracker* sender = find_direct<SendTracker>(*cqe);
   if (!sender || !sender->take_sole_completion(*cqe, completion)) return false;
-  ring_.advance(*cqe);
+  rings_.first()->advance(*cqe);
   return true;
 }
 
@@ -125,11 +126,11 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
   }
   do {
     const gdma::Cqe* next;
-    const CqRing::Slot slot = ring_.peek(next);
+    const CqRing::Slot slot = rings_.first()->peek(next);
     if (slot != CqRing::Slot::kNew) return slot == CqRing::Slot::kEmpty;
     cpu::order_reads_from_device();
     const gdma::Cqe& cqe = *next;
-    if (ring_.is_last(cqe)) [[unlikely]] {
+    if (rings_.first()->is_last(cqe)) [[unlikely]] {
       return false;
     }
 
@@ -143,7 +144,7 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
       if (taken == Taken::kDeclined) {
         take_or_postpone<&SendTracker::take_psn_progress_beside_mmq>(*sender, cqe, out);
       } else if (taken == Taken::kNoRoom) {
-        ring_.leave_half_read(cqe);
+        rings_.first()->leave_half_read(cqe);
         return true;
       }
     } else if (type == kFsnProgress) {
@@ -164,7 +165,7 @@ MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
         return false;
       }
     }
-    ring_.advance(cqe);
+    rings_.first()->advance(cqe);
   } while (!out.full());
   return true;
 }

@@ -24,9 +24,7 @@ void CqRing::start_lap() {
       std::memory_order_release);
   lap_start_ += entry_count();
   // Indices wrap, so without this an arm could repeat the one a whole period earlier.
-  if (int32_t(lap_start_ - rung_index_) >= int32_t(entry_count() * gdma::kOwnerLaps / 2)) {
-    ring(lap_start_ - 1, false);
-  }
+  if (int32_t(lap_start_ - rung_index_) >= int32_t(entry_count() * gdma::kOwnerLaps / 2)) disarm();
 }
 
 bool CqRing::written(uint32_t index) const {
@@ -60,10 +58,15 @@ void CqRing::ring(uint32_t index, bool arm) {
                  gdma::doorbell::completion_queue(id_, index & period_mask, arm));
 }
 
-CqRing& CqRing::before(const CqRing* ring) {
-  CqRing* previous = this;
-  while (previous->next_ring() != ring) previous = previous->next_ring();
-  return *previous;
+void RingChain::add(CqRing& ring) {
+  ring.next_ring_.store(first(), std::memory_order_release);
+  first_.store(&ring, std::memory_order_release);
+}
+
+void RingChain::remove(const CqRing& ring) {
+  std::atomic<CqRing*>* link = &first_;
+  while (link->load() != &ring) link = &link->load()->next_ring_;
+  link->store(ring.next_ring());
 }
 
 }  // namespace mana

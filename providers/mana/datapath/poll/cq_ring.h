@@ -49,20 +49,19 @@ class CqRing {
   void arm();
   // Makes the adapter raise an event now, by arming an index that it has already passed.
   void fire();
+  void disarm() { ring(head() - 1, false); }
 
-  // Further rings of the same CQ. The chain can be walked without a lock.
   CqRing* next_ring() const { return next_ring_.load(std::memory_order_acquire); }
-  void append(CqRing& ring) { before(nullptr).next_ring_.store(&ring, std::memory_order_release); }
-  void detach(const CqRing& last) { before(&last).next_ring_.store(nullptr); }
 
  private:
+  friend class RingChain;
+
   static MANA_INLINE uint32_t load_trailer(const gdma::Cqe& cqe) {
     return __atomic_load_n(&cqe.trailer, __ATOMIC_RELAXED);
   }
 
   const gdma::Cqe& next() const { return *next_.load(std::memory_order_acquire); }
   uint32_t head() const { return lap_start_ + uint32_t(&next() - first_); }
-  CqRing& before(const CqRing* ring);
   bool written(uint32_t index) const;
   void ring(uint32_t index, bool arm);
 
@@ -76,6 +75,19 @@ class CqRing {
   DoorbellPage doorbell_;
   std::atomic<const gdma::Cqe*> half_read_{nullptr};
   std::atomic<CqRing*> next_ring_{nullptr};
+};
+
+// The rings that a CQ polls. Changing the chain takes both locks, and walking it takes none: rings
+// outlive the chain, join it only at its start, and keep their link when they leave, so a walker
+// can meet a ring twice but misses none.
+class RingChain {
+ public:
+  MANA_INLINE CqRing* first() const { return first_.load(std::memory_order_acquire); }
+  void add(CqRing& ring);
+  void remove(const CqRing& ring);
+
+ private:
+  std::atomic<CqRing*> first_{nullptr};
 };
 
 }  // namespace mana

@@ -5,7 +5,7 @@ namespace mana {
 
 // Once any ring has fired, the application has its event and must arm again.
 bool Notifier::waiting() const {
-  for (const CqRing* ring = &first_ring_; ring; ring = ring->next_ring()) {
+  for (const CqRing* ring = rings_.first(); ring; ring = ring->next_ring()) {
     if (!ring->waiting()) return false;
   }
   return true;
@@ -13,21 +13,22 @@ bool Notifier::waiting() const {
 
 void Notifier::arm() {
   const Guard guard(lock_);
-  for (CqRing* ring = first_ring_.next_ring(); ring; ring = ring->next_ring()) ring->arm();
+  for (CqRing* ring = rings_.first()->next_ring(); ring; ring = ring->next_ring()) ring->arm();
   if (!(attention_.reasons() & Attention::kSoftwareWork)) {
-    first_ring_.arm();
+    rings_.first()->arm();
     // A poller raises its backlog before it moves past the CQE, so a second look misses nothing.
-    const bool owed = (attention_.reasons() & Attention::kSoftwareWork) || first_ring_.half_read();
+    const bool owed =
+        (attention_.reasons() & Attention::kSoftwareWork) || rings_.first()->half_read();
     if (!owed || !waiting()) return;
   }
-  first_ring_.fire();
+  rings_.first()->fire();
 }
 
 void Notifier::alert(Tracker& tracker) {
   const Guard guard(lock_);
   alerts_.push_back(tracker);
   attention_.raise(Attention::kAlerts);
-  if (waiting()) first_ring_.fire();
+  if (waiting()) rings_.first()->fire();
 }
 
 void Notifier::start_lap(CqRing& ring) {
@@ -37,9 +38,17 @@ void Notifier::start_lap(CqRing& ring) {
 
 void Notifier::add_ring(CqRing& ring) {
   const Guard guard(lock_);
-  if (waiting()) ring.arm();
-  first_ring_.append(ring);
-  attention_.raise(Attention::kMoreRings);
+  if (rings_.first()) {
+    if (waiting()) ring.arm();
+    attention_.raise(Attention::kMoreRings);
+  }
+  rings_.add(ring);
+}
+
+void Notifier::remove_ring(CqRing& ring) {
+  const Guard guard(lock_);
+  if (ring.waiting()) ring.disarm();
+  rings_.remove(ring);
 }
 
 void Notifier::forget(Tracker& tracker) {

@@ -37,8 +37,7 @@ class Attention {
 
 class Notifier {
  public:
-  Notifier(CqRing& first_ring, Attention& attention)
-      : first_ring_(first_ring), attention_(attention) {}
+  Notifier(RingChain& rings, Attention& attention) : rings_(rings), attention_(attention) {}
 
   // The adapter cannot arm for solicited completions only.
   void arm();
@@ -49,6 +48,7 @@ class Notifier {
   // For the CQ, under its lock.
   void start_lap(CqRing& ring);
   void add_ring(CqRing& ring);
+  void remove_ring(CqRing& ring);
   void forget(Tracker& tracker);
   void move_alerts_to(List<Tracker, Backlog>& backlog);
 
@@ -56,7 +56,7 @@ class Notifier {
   bool waiting() const;
 
   SpinLock lock_;
-  CqRing& first_ring_;
+  RingChain& rings_;
   Attention& attention_;
   List<Tracker, Alerted> alerts_;
 };

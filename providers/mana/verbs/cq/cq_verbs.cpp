@@ -60,13 +60,14 @@ ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, 
   const ibv_cq_init_attr_ex attr{
       .cqe = uint32_t(entries), .channel = channel, .comp_vector = uint32_t(vector)};
   return ibv_cq_ex_to_cq(create<Cq>(
-      context, [&](Cq& cq) { return cq.open(attr, true); }, context, nullptr));
+      context, [&](Cq& cq) { return cq.open(attr); }, context, nullptr, true));
 }
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
   const uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
   const bool has_domain = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
   ibv_pd* domain = has_domain ? attr->parent_domain : nullptr;
+  const bool single_threaded = flags || (domain && Pd::of(domain).single_threaded());
 
   const auto open = [&](Cq& cq) {
     if ((attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
@@ -79,11 +80,10 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
     if (has_domain && (!domain || !Pd::of(domain).is_parent_domain())) {
       return refuse(context, EINVAL, "parent_domain is not a parent domain");
     }
-    const bool single_threaded = flags || (domain && Pd::of(domain).single_threaded());
     offer_batches(cq);
-    return cq.open(*attr, !single_threaded);
+    return cq.open(*attr);
   };
-  return create<Cq>(context, open, context, domain);
+  return create<Cq>(context, open, context, domain, !single_threaded);
 }
 
 int resize_cq(ibv_cq* cq, int entries) {

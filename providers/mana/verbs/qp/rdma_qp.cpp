@@ -7,22 +7,19 @@
 namespace mana {
 
 RdmaQp::RdmaQp(const ibv_qp_init_attr_ex& attr, const QpPlan& plan)
-    : Qp{},
-      plan_(plan),
-      pd_(&Pd::of(attr.pd)),
-      send_place_(attr.send_cq),
-      recv_place_(attr.recv_cq) {}
+    : Qp{}, plan_(plan), pd_(&Pd::of(attr.pd)), send_cq_(attr.send_cq), recv_cq_(attr.recv_cq) {}
 
 int RdmaQp::open(const ibv_qp_init_attr_ex& attr) {
   QueueIds ids{};
   if (const int error = storage_.allocate(*pd_, plan_)) return error;
-  if (const int error = send_place_.reserve(Tracker::kSend, plan_.send_load())) return error;
-  if (const int error = recv_place_.reserve(Tracker::kRecv, plan_.recv_load())) return error;
+  // Receives usually need more room, and the sends of a shared CQ then join them in their ring.
+  if (const int error = recv_cq_.join(Tracker::kRecv, plan_.recv_load())) return error;
+  if (const int error = send_cq_.join(Tracker::kSend, plan_.send_load())) return error;
   if (const int error = create_in_kernel(attr, ids)) return error;
 
   start_data_path(ids);
-  send_place_.queue().attach(send_queue().tracker());
-  recv_place_.queue().attach(recv_queue().tracker());
+  send_cq_.queue().attach(send_queue().tracker());
+  recv_cq_.queue().attach(recv_queue().tracker());
   Context& device = Context::of(qp_base.context);
   const Guard guard(device.qps_mutex);
   device.qps.push_back(*this);
@@ -31,8 +28,8 @@ int RdmaQp::open(const ibv_qp_init_attr_ex& attr) {
 
 int RdmaQp::create_in_kernel(const ibv_qp_init_attr_ex& attr, QueueIds& ids) {
   // libibverbs reads only the handles, and each side names its own ring of the CQ.
-  ibv_cq send_ring{.context = pd_->context, .handle = send_place_.ring_handle()};
-  ibv_cq recv_ring{.context = pd_->context, .handle = recv_place_.ring_handle()};
+  ibv_cq send_ring{.context = pd_->context, .handle = send_cq_.ring_handle()};
+  ibv_cq recv_ring{.context = pd_->context, .handle = recv_cq_.ring_handle()};
   ibv_qp_init_attr request{.qp_context = attr.qp_context,
                            .send_cq = &send_ring,
                            .recv_cq = &recv_ring,
@@ -76,7 +73,7 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
       .max_message_bytes = device.abilities().max_message_bytes,
       .signal_all = plan_.signal_all,
       .takes_invalidations = plan_.takes_invalidations,
-      .notifier = send_place_.queue().notifier(),
+      .notifier = send_cq_.queue().notifier(),
       .shared = shared};
   const RecvQueue::Config recv{.tracker = {.qp_num = qp_base.qp_num,
                                            .queues = {rq(ids.responder_rq), sq(ids.responder_sq)},
@@ -88,9 +85,9 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
                                .depth = plan_.cap.max_recv_wr,
                                .max_sges = plan_.cap.max_recv_sge,
                                .doorbell = device.doorbell(),
-                               .notifier = recv_place_.queue().notifier(),
+                               .notifier = recv_cq_.queue().notifier(),
                                .shared = shared};
-  queues_.emplace(send, send_place_.queue(), recv, recv_place_.queue());
+  queues_.emplace(send, send_cq_.queue(), recv, recv_cq_.queue());
 }
 
 // The QP is not reset first, since a destroy that fails must change nothing. The command waits for
@@ -112,8 +109,8 @@ int RdmaQp::close() {
     const Guard guard(Context::of(qp_base.context).qps_mutex);
     List<RdmaQp>::remove(*this);
   }
-  send_place_.queue().detach(send_queue().tracker());
-  recv_place_.queue().detach(recv_queue().tracker());
+  send_cq_.queue().detach(send_queue().tracker());
+  recv_cq_.queue().detach(recv_queue().tracker());
   while (queues_->pinned()) sched_yield();
   return 0;
 }

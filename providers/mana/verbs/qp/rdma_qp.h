@@ -46,8 +46,8 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
 
   const QpPlan plan_;
   Use<Pd> pd_;
-  Cq::Place send_place_;
-  Cq::Place recv_place_;
+  Cq::Membership send_cq_;
+  Cq::Membership recv_cq_;
   QpStorage storage_;
 
   kernel::Mutex mutex_;  // orders state changes, and guards the rest

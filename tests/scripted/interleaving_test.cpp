@@ -40,6 +40,32 @@ TEST(Interleaving, V68_AFatalEventFromBeforeTheResetLeavesAQpInRtrAlone) {
   EXPECT_EQ(qp.state(), IBV_QPS_RTR);
 }
 
+// This firmware writes no error CQE, so the event is all that tells of the failure.
+TEST(Interleaving, V91_AFatalEventOfTheNewConnectionFlushesAReusedQpInRtr) {
+  for (const bool failed_before : {false, true}) {
+    Rig rig({.profile = sim::Profile::kOldest});
+    const Device device = rig.open();
+    const Pd pd = make_pd(device);
+    const Cq cq(device, 16);
+    const Qp qp(device, pd.get(), cq, cq);
+    const auto fail = [&] {
+      ASSERT_TRUE(rig.kernel().make_qp_fatal(qp.number()));
+      rig.settle();
+    };
+    qp.connect_to(qp.address());
+    if (failed_before) fail();
+    qp.move_to(IBV_QPS_RESET);
+    qp.modify(to_init({}));
+    qp.modify(to_rtr(qp.address(), {}));
+    if (failed_before) device.wait_event();
+    qp.post(wr::recv(1));
+    fail();
+    ASSERT_EQ(device.wait_event().event_type, IBV_EVENT_QP_FATAL);
+    EXPECT_EQ(describe(cq.poll()), "1 flushed");
+    EXPECT_EQ(qp.state(), IBV_QPS_ERR);
+  }
+}
+
 TEST(Interleaving, V87_PollingInsideAPostBatchDoesNotDeadlockWithAReset) {
   Script s(unheard(Format::kLegacy), {.send_ops = kAllSendOps});
   s.qp.post(signaled(1));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/verbs/context.h"
 
+#include <poll.h>
+
 #include "providers/mana/kernel/commands.h"
 #include "providers/mana/kernel/libibverbs.h"
 
@@ -10,6 +12,11 @@ namespace {
 // Our pointer follows the context that libibverbs allocates.
 Context*& pointer_behind(ibv_context* context) {
   return *reinterpret_cast<Context**>(context + 1);
+}
+
+bool is_readable(int fd) {
+  pollfd request{.fd = fd, .events = POLLIN};
+  return poll(&request, 1, 0) != 0;
 }
 
 }  // namespace
@@ -34,6 +41,7 @@ int Context::start(ibv_context* context) {
   if (const int error = kernel::get_context(*context, response)) {
     return checked(context, error, "open the device");
   }
+  async_fd_ = &context->async_fd;
   if (const int error = abilities_.detect(*context, response)) {
     return checked(context, error, "query the device");
   }
@@ -63,6 +71,22 @@ const FmrKeys* Context::fmr_keys() {
 FmrState* Context::add_fmr_key(uint32_t key) {
   const Guard guard(mutex_);
   return fmr_keys_ ? fmr_keys_->add(key) : nullptr;
+}
+
+// Every event from before the mark has been read once the queue is next found empty.
+uint64_t Context::mark_events() {
+  const Guard guard(mutex_);
+  return times_drained_ + is_readable(*async_fd_);
+}
+
+bool Context::events_may_predate(uint64_t mark) {
+  const Guard guard(mutex_);
+  return times_drained_ < mark;
+}
+
+void Context::note_event_read() {
+  const Guard guard(mutex_);
+  times_drained_ += !is_readable(*async_fd_);
 }
 
 void free_context(ibv_context* context) {

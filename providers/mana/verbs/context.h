@@ -36,6 +36,12 @@ class Context {
   const FmrKeys* fmr_keys();
   FmrState* add_fmr_key(uint32_t key);
 
+  // Tell whether an asynchronous event can date from before some moment. mark_events() names the
+  // present, and note_event_read() must follow each event that the application reads.
+  uint64_t mark_events();
+  bool events_may_predate(uint64_t mark);
+  void note_event_read();
+
   // The QPs that must be flushed if the device goes away. Taken before a QP's own mutex.
   kernel::Mutex qps_mutex;
   List<RdmaQp> qps;
@@ -49,6 +55,8 @@ class Context {
   kernel::Mutex mutex_;
   manadv_ctx_allocators allocators_{};
   Owned<FmrKeys> fmr_keys_;
+  const int* async_fd_ = nullptr;  // libibverbs opens it after the context
+  uint64_t times_drained_ = 0;     // how often the queue of events has been found empty
 };
 
 void free_context(ibv_context* context);

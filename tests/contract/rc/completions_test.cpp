@@ -124,6 +124,18 @@ TEST_F(Completions, V29_OneAcknowledgementIsHandedOutInBatchesOfAnySize) {
   }
 }
 
+// The adapter reports once for each poll that read a report, so it may take more than one.
+TEST_F(Completions, V29_SendsThatFinishedOneByOneComeInAtMostTwoPolls) {
+  for (uint64_t id = 0; id < 10; ++id) {
+    a.qp.post(wr::write(id));
+    settle();
+  }
+  std::vector<ibv_wc> completions = a.send_cq.poll(16);
+  settle();
+  for (const ibv_wc& wc : a.send_cq.poll(16)) completions.push_back(wc);
+  EXPECT_TRUE(match(completions, succeeded(0, 10)));
+}
+
 TEST_F(Completions, V31_IdStatusQpAndVendorErrorAreAlwaysValid) {
   constexpr uint64_t kId = 0xfedc'ba98'7654'3210;
   a.qp.post(prepare(IBV_WR_SEND, kId, 8));

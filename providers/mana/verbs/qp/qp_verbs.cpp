@@ -77,13 +77,14 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
 
 // libibverbs keeps the QP alive until the application acknowledges its event.
 void follow_event(ibv_context* context, ibv_async_event* event) {
+  Context& device = Context::of(context);
   if (event->event_type == IBV_EVENT_QP_FATAL && !Qp::of(event->element.qp).ethernet()) {
     RdmaQp::of(event->element.qp).handle_fatal_event();
   } else if (event->event_type == IBV_EVENT_DEVICE_FATAL) {
-    Context& device = Context::of(context);
     const Guard guard(device.qps_mutex);
     for (RdmaQp& qp : device.qps) qp.handle_device_removal();
   }
+  device.note_event_read();
 }
 
 }  // namespace mana

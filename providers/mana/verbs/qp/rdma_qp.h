@@ -39,6 +39,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   // These need the mutex.
   ibv_qp_state state() const { return attributes_.qp_state; }
   int set_state_in_kernel(ibv_qp_state to);
+  bool fatal_event_is_current();
   void follow_failure();
 
   std::optional<QueuePair> queues_;
@@ -52,10 +53,10 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
 
   kernel::Mutex mutex_;  // orders state changes, and guards the rest
   ibv_qp_attr attributes_{};
-  bool fatal_ = false;      // an event said that the QP has failed
-  bool was_reset_ = false;  // so an event may be about an earlier connection
-  bool closing_ = false;    // its handle may be another QP's already
+  bool fatal_ = false;    // an event said that the QP has failed
+  bool closing_ = false;  // its handle may be another QP's already
   bool asked_for_report_ = false;
+  std::optional<uint64_t> reset_mark_;  // of the latest reset; see Context::mark_events()
 };
 
 }  // namespace mana

@@ -47,7 +47,7 @@ void RdmaQp::enter(ibv_qp_state to) {
       queues_->reset();
       attributes_ = {};
       fatal_ = asked_for_report_ = false;
-      was_reset_ = true;
+      reset_mark_ = Context::of(qp_base.context).mark_events();
       break;
     case IBV_QPS_INIT:
       recv_queue().open();
@@ -82,16 +82,19 @@ void RdmaQp::handle_error_cqe() {
   mutex_.unlock();
 }
 
-// The event waits in a queue, and may be read after the QP has been reset and connected anew. In
-// RTS the firmware can tell: it lets only a healthy QP stay there. Before that, a new failure shows
-// by its error CQE or when the next modify is refused.
+// The event waits in a queue, and may be read after the QP has been reset and connected anew. A QP
+// cannot fail before RTR. In RTS the firmware can tell, since it lets only a healthy QP stay there.
+// In RTR nothing can, so the event counts unless it may have been waiting since before the reset.
+bool RdmaQp::fatal_event_is_current() {
+  if (state() == IBV_QPS_RESET) return false;
+  if (!reset_mark_) return true;
+  if (state() == IBV_QPS_RTS) return closing_ || set_state_in_kernel(IBV_QPS_RTS) != 0;
+  return state() == IBV_QPS_RTR && !Context::of(qp_base.context).events_may_predate(*reset_mark_);
+}
+
 void RdmaQp::handle_fatal_event() {
   const Guard guard(mutex_);
-  if (state() == IBV_QPS_RESET || (was_reset_ && state() < IBV_QPS_RTS)) return;
-  if (was_reset_ && state() == IBV_QPS_RTS && !closing_ && set_state_in_kernel(IBV_QPS_RTS) == 0) {
-    return;
-  }
-  fatal_ = true;
+  fatal_ = fatal_ || fatal_event_is_current();
   follow_failure();
 }
 

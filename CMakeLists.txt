@@ -27,7 +27,7 @@ endif()
 if(BUILD_TESTING AND MANA_SIM)
   list(APPEND folders
     tests/rig tests/adapter tests/kernel tests/sim tests/scripted tests/stress tests/fault
-    tests/fuzz tests/compat tests/apps tests/install bench)
+    tests/fuzz tests/compat tests/apps tests/install tests/report bench)
 endif()
 if(BUILD_TESTING AND MANA_SIM AND MANA_CHECK)
   list(APPEND folders tests/check)

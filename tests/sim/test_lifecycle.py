@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from signal import SIGKILL, SIGSTOP, SIGTERM
 
+import psutil
+
 from harness.build import ACTOR, SIM
 from harness.fabric import nothing_is_left, qps, status
 from harness.processes import eventually, has_ended, has_slept, need, run, sh, start, start_paused
@@ -52,6 +54,18 @@ def test_a_killed_programs_resources_are_freed():
     victim.finish(137)
     assert len(qps()) == 2 and len(status()["processes"]) == 1
     survivor.finish().says("^write: ok")
+
+
+def test_a_program_may_exit_with_a_doorbell_and_a_command_on_their_way():
+    """The daemon is stopped meanwhile, so it learns of the exit before it reads the doorbell."""
+    actor = start_paused(SIM, "run --strict --", ACTOR, "pid pause start-command post abandon")
+    daemon = psutil.Process(status()["daemon_pid"])
+    daemon.suspend()
+    eventually(lambda: daemon.status() == psutil.STATUS_STOPPED)
+    actor.send("\n")
+    eventually(lambda: has_ended(int(actor.value("pid"))))
+    daemon.resume()
+    actor.finish().says("^post: ok").never_says("VIOLATION")
 
 
 def test_signals_to_run_reach_the_command():

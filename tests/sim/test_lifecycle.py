@@ -63,7 +63,8 @@ def test_a_program_may_exit_with_a_doorbell_and_a_command_on_their_way():
     daemon.suspend()
     eventually(lambda: daemon.status() == psutil.STATUS_STOPPED)
     actor.send("\n")
-    eventually(lambda: has_ended(int(actor.value("pid"))))
+    pid = int(actor.value("pid"))
+    eventually(lambda: not psutil.pid_exists(pid))  # a zombie may still have a thread
     daemon.resume()
     actor.finish().says("^post: ok").never_says("VIOLATION")
 

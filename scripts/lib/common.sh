@@ -71,7 +71,7 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
-# Puts rdma-core's own test suite where tests/apps/pyverbs looks for it, or says why not.
+# Puts rdma-core's own test suite where tests/apps/test_pyverbs.py looks for it, or says why not.
 unpack_pyverbs() {
   local target=${XDG_CACHE_HOME:-$HOME/.cache}/libmana/pyverbs scratch archive
   [[ ! -d $target ]] && command -v apt-get >/dev/null || return 0

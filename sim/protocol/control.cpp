@@ -20,6 +20,8 @@ FabricOptions FabricOptions::completed() const {
   FabricOptions all = *this;
   all.profile = profile.value_or(Profile::kLegacy);
   all.unprivileged = unprivileged.value_or(false);
+  all.udev_names = udev_names.value_or(false);
+  all.no_guest_rdma = no_guest_rdma.value_or(false);
   all.loss = loss.value_or(0);
   all.reorder = reorder.value_or(0);
   all.delay = delay.value_or(std::chrono::nanoseconds(0));

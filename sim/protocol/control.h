@@ -40,6 +40,8 @@ struct FabricOptions {
   std::optional<uint32_t> part_id;
   std::optional<uint64_t> memlock_bytes;
   std::optional<bool> unprivileged;
+  std::optional<bool> udev_names;
+  std::optional<bool> no_guest_rdma;
   std::optional<double> loss;
   std::optional<double> reorder;
   std::optional<std::chrono::nanoseconds> delay;

@@ -42,6 +42,8 @@ void refuse_conflicts(const FabricOptions& asked, const FabricOptions& running) 
   compare("--part-id", &FabricOptions::part_id);
   compare("--memlock", &FabricOptions::memlock_bytes);
   compare("--unprivileged", &FabricOptions::unprivileged);
+  compare("--udev-names", &FabricOptions::udev_names);
+  compare("--no-guest-rdma", &FabricOptions::no_guest_rdma);
   compare("--loss", &FabricOptions::loss);
   compare("--reorder", &FabricOptions::reorder);
   compare("--delay", &FabricOptions::delay);

@@ -141,7 +141,7 @@ class CommandLine {
   }
 
   void describe_run() {
-    run_ = add_subcommand("run", "Run the command after -- with a device mana_0 present");
+    run_ = add_subcommand("run", "Run the command after -- with a MANA device present");
     CLI::App& run = *run_;
     run.footer("Example: mana-sim run --loss 2% -- ibv_rc_pingpong -g 0");
     run.add_flag("--private", wants_private_fabric_, "Use a new fabric with a unique name")
@@ -164,6 +164,13 @@ class CommandLine {
               "Limit each process's locked memory");
     run.add_flag_callback(
         "--unprivileged", [&fabric] { fabric.unprivileged = true; }, "Grant no capabilities");
+    run.add_flag_callback(
+           "--udev-names", [&fabric] { fabric.udev_names = true; },
+           "Name the devices as udev does, and list the Ethernet one first")
+        ->envname("MANA_SIM_UDEV_NAMES");
+    run.add_flag_callback(
+        "--no-guest-rdma", [&fabric] { fabric.no_guest_rdma = true; },
+        "Be a VM that shows the device but cannot connect a QP");
     add_value(run, "--loss", fabric.loss, parse_probability, kProbability,
               "Lose this share of the packets, such as 0.02 or 2%");
     add_value(run, "--reorder", fabric.reorder, parse_probability, kProbability,

@@ -56,6 +56,8 @@ KernelOptions kernel_options(const FabricOptions& options) {
           .memlock_bytes = options.memlock_bytes,
           .unprivileged = *options.unprivileged,
           .part_id = options.part_id,
+          .udev_names = *options.udev_names,
+          .no_guest_rdma = *options.no_guest_rdma,
           .trace = true,  // a run that wants the trace may join at any time
           .keeps_early_requests = true};
 }

@@ -13,8 +13,8 @@ namespace {
 
 std::vector<Device> make_devices(const KernelOptions& options, const KernelFeatures& features,
                                  const Network& network) {
-  Device rdma{.index = 0,
-              .name = "mana_0",
+  // udev's names tell the protocol, if the device has one, and then the PCI domain, bus and slot.
+  Device rdma{.name = options.udev_names ? "roceP30832p0s0" : "mana_0",
               .has_rdma = true,
               .guid = std::bit_cast<uint64_t>(eui64_of(network.port(1).mac)),
               .vendor_id = features.split_devices ? uapi::kPciVendor : 0u,
@@ -23,12 +23,14 @@ std::vector<Device> make_devices(const KernelOptions& options, const KernelFeatu
   if (options.part_id) rdma.part_id = *options.part_id;
   if (features.kernel_rc) rdma.capability_flags |= IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS;
   if (!features.split_devices) return {rdma};
-  return {rdma,
-          {.index = 1,
-           .name = "manae_0",
-           .vendor_id = uapi::kPciVendor,
-           .part_id = uapi::kPartEthernet,
-           .capability_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN}};
+
+  Device ethernet{.name = options.udev_names ? "rdmaP30832p0s0" : "manae_0",
+                  .vendor_id = uapi::kPciVendor,
+                  .part_id = uapi::kPartEthernet,
+                  .capability_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN};
+  auto devices = options.udev_names ? std::vector{ethernet, rdma} : std::vector{rdma, ethernet};
+  devices.back().index = 1;
+  return devices;
 }
 
 }  // namespace

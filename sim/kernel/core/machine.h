@@ -2,6 +2,7 @@
 // The state that all parts of the kernel model share.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,7 +40,7 @@ DeviceNode cm_node();
 struct Machine {
   Machine(const KernelOptions& chosen, Adapter& hardware, Host& owner);
 
-  const Device& rdma_device() const { return devices.front(); }
+  const Device& rdma_device() const { return *std::ranges::find_if(devices, &Device::has_rdma); }
   std::span<const Device> present_devices() const {
     return std::span(devices).first(removed ? 0 : devices.size());
   }

@@ -97,6 +97,10 @@ void modify_qp(const WriteCommand& command, const ib_uverbs_modify_qp& request,
   if (change.dest_qp) command.call.note("dest_qp={:#x}", *change.dest_qp);
   // Its number may be another program's by now.
   if (!qp->firmware.pending()) refuse(EPROTO, "the process that held the QP's rings has ended");
+  // Reports of such VMs say only that rdma_accept fails so. Its first new step is the one to RTR.
+  if (change.state == QpState::kRtr && context.driver.machine.options.no_guest_rdma) {
+    refuse(EPROTO, "firmware refused: this VM has no Guest RDMA");
+  }
   granted(context.adapter.modify_qp(qp->number, change));
   qp->port = change.port.value_or(qp->port);
 }

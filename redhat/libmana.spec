@@ -42,13 +42,13 @@ Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  cmake >= 3.21
+BuildRequires:  cmake(CLI11)
 BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
 BuildRequires:  gcc-c++
 BuildRequires:  make
 BuildRequires:  pkgconfig(libibverbs)
 %if %{with simulator}
-BuildRequires:  cmake(CLI11)
 BuildRequires:  pkgconfig(libmnl)
 BuildRequires:  pkgconfig(libpcap)
 BuildRequires:  pkgconfig(zlib)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 
+find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
@@ -14,7 +15,8 @@ add_executable(mana-check
   main.cpp)
 # Not libmana: which provider libibverbs loads is one of the things to find out.
 target_link_libraries(mana-check PRIVATE
-  rdma::ibverbs fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  rdma::ibverbs CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  ${CMAKE_DL_LIBS})
 target_compile_definitions(mana-check PRIVATE MANA_VERSION="${PROJECT_VERSION}")
 # It spends its time waiting, so more optimisation would only slow the build.
 target_compile_options(mana-check PRIVATE $<$<CONFIG:Release>:-O1>)

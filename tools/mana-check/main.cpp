@@ -75,7 +75,7 @@ int check_machine(const Options& options) {
 int execute(const Options& options) {
   switch (options.action) {
     case Options::Action::kHelp:
-      fmt::print("{}", kHelp);
+      fmt::print("{}", options.help);
       return EXIT_SUCCESS;
     case Options::Action::kVersion:
       fmt::print("mana-check {}\n", MANA_VERSION);

@@ -2,42 +2,67 @@
 #include "tools/mana-check/base/options.h"
 
 #include <fmt/core.h>
-#include <getopt.h>
 
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <charconv>
-#include <string_view>
 
 namespace mana::check {
 namespace {
 
-uint32_t number_in(std::string_view text, const char* name, uint32_t least, uint32_t most) {
-  uint32_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end() || value < least || value > most) {
-    throw UsageError(
-        fmt::format("--{}: '{}' is not a number from {} to {}", name, text, least, most));
-  }
-  return value;
+// CLI11 would read a number with a leading 0 as octal.
+template <class Target>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, uint32_t least,
+                        uint32_t most, const std::string& help) {
+  const auto store = [=, &target](const std::string& text) {
+    uint32_t value = 0;
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    if (error != std::errc{} || stop != end || value < least || value > most) {
+      throw UsageError(
+          fmt::format("{}: '{}' is not a number from {} to {}", name, text, least, most));
+    }
+    target = Target(value);
+  };
+  return app.add_option_function<std::string>(name, store, help)->type_name("N")->trigger_on_parse();
 }
 
-void apply(Options& options, std::string_view name, const char* value) {
+void describe(CLI::App& app, Options& options) {
   using Action = Options::Action;
-  const auto number = [&](uint32_t least, uint32_t most) {
-    return number_in(value, name.data(), least, most);
+  // The last of these decides, and only once the whole line has proved right.
+  const auto add_action = [&](const char* name, Action action, const char* help) {
+    app.add_flag_callback(name, [&options, action] { options.action = action; }, help)
+        ->trigger_on_parse();
   };
-  if (name == "json") options.json = true;
-  if (name == "device") options.device = value;
-  if (name == "port") options.port = number(1, UINT8_MAX);
-  if (name == "gid-index") options.gid_index = number(0, UINT8_MAX);
-  if (name == "only") options.only.emplace_back(value);
-  if (name == "timeout") options.patience = std::chrono::seconds(number(1, 3600));
-  if (name == "peer") options.peer = value;
-  if (name == "listen") options.listens = true;
-  if (name == "tcp-port") options.tcp_port = number(0, UINT16_MAX);
-  if (name == "report-only") options.action = Action::kReportOnly;
-  if (name == "list") options.action = Action::kList;
-  if (name == "help") options.action = Action::kHelp;
-  if (name == "version") options.action = Action::kVersion;
+  app.set_help_flag();
+  app.option_defaults()->take_last()->disable_flag_override();
+  app.add_flag("--json", options.json, "Print a report for a bug tracker");
+  app.add_option("--device", options.device, "The device to test (default: the first that has RDMA)")
+      ->type_name("NAME");
+  add_number(app, "--port", options.port, 1, UINT8_MAX,
+             "Its port (default: the first that is up and has a GID)");
+  add_number(app, "--gid-index", options.gid_index, 0, UINT8_MAX,
+             "The source GID (default: an IPv4 address, if there is one)");
+  app.add_option("--only", options.only, "Run this check alone; may be repeated")
+      ->type_name("CHECK")
+      ->allow_extra_args(false)
+      ->take_all();
+  add_number(app, "--timeout", options.patience, 1, 3600,
+             "How long to wait for a completion (default 5)")
+      ->type_name("SECONDS");
+  add_action("--report-only", Action::kReportOnly, "Send no traffic");
+  add_action("--list", Action::kList, "List the checks");
+  add_action("--help", Action::kHelp, "Print this help");
+  add_action("--version", Action::kVersion, "Print the version");
+
+  app.option_defaults()->group("Between two hosts, each of which names the other's RDMA address");
+  app.add_option("--peer", options.peer, "Test against this host, and contact no other")
+      ->type_name("HOST");
+  app.add_flag("--listen", options.listens, "Wait for the peer to connect; start this side first");
+  add_number(app, "--tcp-port", options.tcp_port, 0, UINT16_MAX,
+             "Where the two meet (default 18517)");
+  app.footer("Exits with 0 if nothing is wrong, 1 if something is, and 2 for a bad command line.");
 }
 
 void check_combinations(const Options& options) {
@@ -52,43 +77,20 @@ void check_combinations(const Options& options) {
 
 }  // namespace
 
-const char kHelp[] = R"(Usage: mana-check [OPTION...]
-Tells whether RDMA works on this machine's MANA adapter, and if not, why.
-
-  --json             print a report for a bug tracker
-  --device NAME      the device to test (default: the first that has RDMA)
-  --port N           its port (default: the first that is up and has a GID)
-  --gid-index N      the source GID (default: an IPv4 address, if there is one)
-  --only CHECK       run this check alone; may be repeated
-  --timeout SECONDS  how long to wait for a completion (default 5)
-  --report-only      send no traffic
-  --list             list the checks
-  --help, --version
-
-Between two hosts, each of which names the other's RDMA address:
-  --peer HOST        test against this host, and contact no other
-  --listen           wait for the peer to connect; start this side first
-  --tcp-port N       where the two meet (default 18517)
-
-Exits with 0 if nothing is wrong, 1 if something is, and 2 for a bad command line.
-)";
-
 Options parse_options(int count, char** arguments) {
-  static constexpr option kOptions[] = {
-      {"json", no_argument},           {"device", required_argument},
-      {"port", required_argument},     {"gid-index", required_argument},
-      {"only", required_argument},     {"timeout", required_argument},
-      {"report-only", no_argument},    {"list", no_argument},
-      {"help", no_argument},           {"version", no_argument},
-      {"peer", required_argument},     {"listen", no_argument},
-      {"tcp-port", required_argument}, {}};
   Options options;
-  for (int which = 0; optind < count;) {
-    const char* word = arguments[optind];
-    const int found = getopt_long(count, arguments, "+:", kOptions, &which);
-    if (found == ':') throw UsageError(fmt::format("{} needs a value", word));
-    if (found != 0) throw UsageError(fmt::format("'{}' is not an option", word));
-    apply(options, kOptions[which].name, optarg);
+  CLI::App app("Tells whether RDMA works on this machine's MANA adapter, and if not, why.",
+               "mana-check");
+  describe(app, options);
+  options.help = app.help();
+  try {
+    // CLI11's own refusal of the rest would let a lone "--" pass.
+    app.allow_extras()->parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (const std::vector<std::string> rest = app.remaining(); !rest.empty()) {
+    throw UsageError(fmt::format("'{}' is not an option", rest.front()));
   }
   check_combinations(options);
   return options;

@@ -23,13 +23,12 @@ struct Options {
   std::optional<std::string> peer;
   bool listens = false;
   uint16_t tcp_port = 18517;
+  std::string help;
 };
 
 struct UsageError : std::runtime_error {
   using runtime_error::runtime_error;
 };
-
-extern const char kHelp[];
 
 Options parse_options(int count, char** arguments);
 

@@ -31,7 +31,7 @@ def scratch(monkeypatch):
         for variable, folder in ("MANA_SIM_TMPDIR", "fabrics"), ("MANA_TEST_LOGS", "logs"):
             Path(directory, folder).mkdir()
             monkeypatch.setenv(variable, f"{directory}/{folder}")
-        for variable in "MANA_SIM_FABRIC", "MANA_WQE_FORMAT":
+        for variable in "MANA_SIM_FABRIC", "MANA_WQE_FORMAT", "CONDA_PREFIX":
             monkeypatch.delenv(variable, raising=False)
         monkeypatch.setenv("PATH", os.environ["PATH"] + ":/usr/sbin:/sbin")
         monkeypatch.chdir(directory)

@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from harness.build import CHECK, SIM, SOURCE
 from harness.check import PATIENT_CHECK, all_checks, named, problems, report
 from harness.fabric import DEVICE, on_microsoft
@@ -24,12 +26,12 @@ def passes(profile, abilities, skipped, **env):
 
 
 def test_oldest():
-    details = passes("oldest", "rc", f"extended-format uc {NEED_PROPOSALS}")
+    details = passes("oldest", "rc", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert "no error CQEs" in details["remote-error"]
 
 
 def test_legacy():
-    details = passes("legacy", "rc", f"extended-format uc {NEED_PROPOSALS}")
+    details = passes("legacy", "rc", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert details["remote-error"] == ""
 
 
@@ -84,6 +86,63 @@ def test_pages_of_64_kib():
     check = check_with("int getpagesize(void) { return 65536; }")
     result = report(SIM, "run --strict --profile proposed --", check)
     assert result["host"]["page_bytes"] == 65536 and named(result, "skipped") == []
+
+
+# This stands between mana-check and the provider, and spoils the requests in each list.
+TAMPERING = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+static __typeof__(ibv_post_send)* post;
+static int tamper(struct ibv_qp* qp, struct ibv_send_wr* list, struct ibv_send_wr** bad) {
+  int at = 0;
+  for (struct ibv_send_wr* wr = list; wr; wr = wr->next, ++at) { %s; }
+  return post(qp, list, bad);
+}
+struct ibv_context* ibv_open_device(struct ibv_device* device) {
+  __typeof__(ibv_open_device)* real = dlvsym(RTLD_NEXT, "ibv_open_device", "IBVERBS_1.1");
+  struct ibv_context* context = real(device);
+  post = context->ops.post_send;
+  context->ops.post_send = tamper;
+  return context;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "complaint"),
+    [
+        ("legacy-invalidate", "wr->opcode = IBV_WR_SEND", "plain SEND"),
+        ("legacy-invalidate", "wr->sg_list->lkey = 0", "local protection error"),
+        ("uc-send-offset", "if (at == 2) wr->send_flags = 0", "where 128 was due"),
+        ("flush-psn", "if (at == 5) wr->opcode = IBV_WR_RDMA_WRITE", "ended with 'success'"),
+        ("large-cq", "if (at == 1000) wr->send_flags = 0", "where 1000 was due"),
+    ],
+    ids=["lost-opcode", "local-error", "lost-cqe", "false-success", "lost-completion"],
+)
+def test_a_wrong_assumption_is_found(name, spoil, complaint):
+    check = check_with(TAMPERING % spoil)
+    result = report(SIM, "run --profile extended --", check, "--only", name, status=1)
+    assert named(result, "failed") == [name] and complaint in result["checks"][0]["detail"]
+
+
+def test_the_report_has_what_would_correct_the_model():
+    result = report(SIM, "run --", PATIENT_CHECK, "--only remote-error --only large-cq")
+    [device] = [device for device in result["devices"] if device["rdma"]]
+    assert device["kernel_attributes"]["max_cqe"] == 2048
+    assert device["attributes"]["max_cqe"] == 1 << 20
+    refused, large = result["checks"]
+    error = {"queue": "send", "status": "remote access error", "vendor_code": "0x162"}
+    assert refused["seen"]["errors"][0] == error
+    assert [error["queue"] for error in refused["seen"]["errors"][1:]] == ["send", "receive"]
+    assert "local work queue catastrophic error" in refused["seen_by_other_side"]["events"]
+    ring = large["seen_by_other_side"]["largest_cq_ring"]
+    assert ring["taken"] == ring["tried"] > 8192
+
+    result = report(SIM, "run --profile oldest --", CHECK, "--report-only")
+    port = result["devices"][0]["ports"][0]
+    assert port["kernel_attributes"]["max_msg_sz"] == 0
+    assert port["attributes"]["max_msg_sz"] == 16 << 20
 
 
 def test_a_crash_is_one_failure():

@@ -4,6 +4,7 @@
 from typing import Any
 
 from harness.build import CHECK
+from harness.fabric import IS_RENAMED
 from harness.processes import Part, run, words
 
 # Patient enough for a busy machine.
@@ -20,7 +21,9 @@ def named(result: Any, verdict: str) -> list[str]:
 
 
 def problems(result: Any) -> list[str]:
-    return [problem["name"] for problem in result["problems"]]
+    """Returns their names, without the warning that a run with udev's names always gets."""
+    names = [problem["name"] for problem in result["problems"]]
+    return [name for name in names if not (IS_RENAMED and name == "ethernet-first")]
 
 
 def all_checks() -> list[str]:

@@ -22,9 +22,10 @@ from harness.processes import (
     words,
 )
 
-# The simulator's default names for its devices.
-DEVICE = "mana_0"
-ETHERNET_DEVICE = "manae_0"
+# The simulator's names for its devices. The variable lets any suite run with udev's.
+UDEV_NAMES = "roceP30832p0s0", "rdmaP30832p0s0"
+IS_RENAMED = os.environ.get("MANA_SIM_UDEV_NAMES") == "1"
+DEVICE, ETHERNET_DEVICE = UDEV_NAMES if IS_RENAMED else ("mana_0", "manae_0")
 
 
 def status() -> Any:

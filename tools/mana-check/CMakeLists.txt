@@ -8,8 +8,10 @@ find_package(Threads REQUIRED)
 # A folder uses only those above it in this list.
 add_executable(mana-check
   base/options.cpp base/report.cpp base/report_json.cpp
-  survey/provider.cpp survey/route.cpp survey/survey.cpp survey/sysfs.cpp
-  selftest/link.cpp selftest/peer.cpp selftest/runner.cpp selftest/side.cpp
+  survey/conda.cpp survey/files.cpp survey/modules.cpp survey/provider.cpp survey/route.cpp
+  survey/survey.cpp survey/sysfs.cpp
+  selftest/link.cpp selftest/peer.cpp selftest/ring_watcher.cpp selftest/runner.cpp
+  selftest/side.cpp
   checks/assumptions.cpp checks/catalogue.cpp checks/contract.cpp checks/opcodes.cpp
   checks/registration.cpp
   main.cpp)

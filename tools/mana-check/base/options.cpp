@@ -25,20 +25,24 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
     }
     target = Target(value);
   };
-  return app.add_option_function<std::string>(name, store, help)->type_name("N")->trigger_on_parse();
+  return app.add_option_function<std::string>(name, store, help)
+      ->type_name("N")
+      ->trigger_on_parse();
 }
 
 void describe(CLI::App& app, Options& options) {
   using Action = Options::Action;
   // The last of these decides, and only once the whole line has proved right.
   const auto add_action = [&](const char* name, Action action, const char* help) {
-    app.add_flag_callback(name, [&options, action] { options.action = action; }, help)
+    app.add_flag_callback(
+           name, [&options, action] { options.action = action; }, help)
         ->trigger_on_parse();
   };
   app.set_help_flag();
   app.option_defaults()->take_last()->disable_flag_override();
   app.add_flag("--json", options.json, "Print a report for a bug tracker");
-  app.add_option("--device", options.device, "The device to test (default: the first that has RDMA)")
+  app.add_option("--device", options.device,
+                 "The device to test (default: the first that has RDMA)")
       ->type_name("NAME");
   add_number(app, "--port", options.port, 1, UINT8_MAX,
              "Its port (default: the first that is up and has a GID)");

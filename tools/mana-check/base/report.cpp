@@ -12,7 +12,7 @@ namespace mana::check {
 namespace {
 
 void print_device(const Device& device) {
-  const ibv_device_attr& limits = device.attributes;
+  const ibv_device_attr& limits = device.limits();
   fmt::print("\n{}: {}, part {}\n", device.name, device.has_rdma() ? "RDMA" : "Ethernet only",
              limits.vendor_part_id);
   fmt::print("  provider    {} ({})\n", device.provider,
@@ -51,6 +51,15 @@ std::vector<std::string> names_of_abilities(uint32_t abilities) {
     if (abilities & ability) names.emplace_back(name);
   }
   return names;
+}
+
+void Sightings::add(const ibv_wc& failed, bool is_receive) {
+  const Error error{static_cast<uint16_t>(failed.vendor_err), static_cast<uint8_t>(failed.status),
+                    is_receive};
+  for (Error& slot : errors) {
+    if (slot.status == IBV_WC_SUCCESS) slot = error;
+    if (slot == error) return;
+  }
 }
 
 size_t Report::count(Verdict verdict) const {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/ib_user_verbs.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -42,19 +44,24 @@ struct Gid {
 struct Port {
   uint8_t number;
   ibv_port_attr attributes;
+  std::optional<ib_uverbs_query_port_resp> kernel_attributes;
   std::vector<Gid> gids;  // of RoCE v2
 };
 
 struct Device {
   std::string name;
   std::string provider;
-  ibv_device_attr attributes{};
+  ibv_device_attr_ex attributes{};
+  // Before the provider has corrected them.
+  std::optional<ib_uverbs_query_device_resp> kernel_attributes;
+  int completion_vectors = 0;
   uint32_t abilities = 0;
   bool uses_extended_wqes = false;
   std::vector<Port> ports;
   std::optional<Problem> memory_problem;
 
-  bool has_rdma() const { return attributes.max_qp_rd_atom > 0; }
+  const ibv_device_attr& limits() const { return attributes.orig_attr; }
+  bool has_rdma() const { return limits().max_qp_rd_atom > 0; }
 };
 
 struct Host {
@@ -75,11 +82,32 @@ struct Route {
 
 enum class Verdict : uint8_t { kPassed, kSkipped, kFailed };
 
+// What one side of a check saw of the adapter, whatever the verdict. It travels between the sides
+// as it is, so it has a fixed size and every bit pattern is a valid value.
+struct Sightings {
+  struct Error {
+    uint16_t vendor_code;
+    uint8_t status;  // IBV_WC_SUCCESS in an unused slot
+    uint8_t is_receive;
+
+    bool operator==(const Error&) const = default;
+  };
+
+  void add(const ibv_wc& failed, bool is_receive);
+
+  std::array<Error, 9> errors{};  // each kind once
+  uint32_t events = 0;            // a bit for each ibv_event_type
+  uint32_t cq_ring_entries_tried = 0;
+  uint32_t cq_ring_entries_taken = 0;
+};
+
 struct Result {
   std::string name;
   std::string claim;
   Verdict verdict;
   std::string detail;
+  Sightings own;
+  Sightings other;
 };
 
 struct Report {

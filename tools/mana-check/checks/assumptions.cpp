@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <map>
 #include <thread>
 
 #include "tools/mana-check/checks/catalogue.h"
@@ -84,20 +86,117 @@ void check_cqe_budget(Side& side) {
   }
 }
 
-// As large as locked memory allows, leaving room for the rest.
-uint32_t largest_cq(const Side& side) {
-  for (const int entries : {1 << 20, 1 << 17, 1 << 14}) {
-    if (Cq(ibv_create_cq(side.context(), entries, nullptr, nullptr, 0))) return entries;
-    if (errno != ENOMEM) succeed(errno, fmt::format("a CQ of {} entries", entries).c_str());
+// Only the first SEND has a progress CQE, since the next PSN is armed when that one is polled.
+// Behind the finished SENDs wait others that have no receive, and those must not succeed.
+void flush_after_finished_sends(Side& side, uint32_t unfinished) {
+  constexpr uint32_t kFinished = 6;
+  constexpr Extent kReply{4096};  // it follows the acknowledgements on the wire
+  const std::vector<Extent> extents = row(kFinished + unfinished);
+  if (!side.leads) {
+    side.post_receives(row(kFinished));
+    for (const Extent extent : row(kFinished)) side.expect(side.recv_cq(), extent.offset);
+    side.post({side.request(IBV_WR_SEND, kReply)});
+    return;
   }
-  throw Skipped("needs more locked memory");
+  const std::vector<Request> list = requests(side, IBV_WR_SEND, extents);
+  side.post_receives({kReply});
+  arm(side.send_cq());
+  side.post({list.front()});
+  side.expect_event(side.send_cq());
+  side.post({list.begin() + 1, list.end()});
+  side.expect(side.recv_cq(), kReply.offset);
+  settle();
+  side.move_to(IBV_QPS_ERR);
+  for (uint32_t at = 0; at < extents.size(); ++at) {
+    side.expect(side.send_cq(), extents[at].offset,
+                at < kFinished ? IBV_WC_SUCCESS : IBV_WC_WR_FLUSH_ERR);
+  }
 }
 
+void check_flush_psn(Side& side) {
+  side.open();
+  flush_after_finished_sends(side, 0);
+  side.reconnect();
+  flush_after_finished_sends(side, 2);
+}
+
+// WQEs of several sizes, some unsignaled, go round the ring more than once. The provider drops a
+// CQE whose offset is not that of a WQE, so a wrong guess shows as a missing completion.
+void check_uc_send_offset(Side& side) {
+  constexpr uint32_t kSges = 3;
+  side.open({.type = IBV_QPT_UC, .sges = kSges});
+  if (!side.leads) return;
+  std::vector<Request> list = requests(side, IBV_WR_RDMA_WRITE, row(15));
+  for (size_t at = 0; at < list.size(); ++at) {
+    list[at].sges.resize(1 + at % kSges, ibv_sge(list[at].sges[0]));
+    if (at % 2) list[at].wr.send_flags = 0;
+  }
+  for (int round = 0; round < 100; ++round) {
+    side.post(list);
+    for (const Request& request : list) {
+      if (request.wr.send_flags) side.expect(side.send_cq(), request.wr.wr_id);
+    }
+  }
+}
+
+// No stock kernel gives a program a key that can be invalidated, so this names an ordinary MR's. A
+// refusal by the responder shows that the request left as what it was meant to be.
+void check_legacy_invalidate(Side& side) {
+  setenv("MANA_WQE_FORMAT", "legacy", 1);
+  side.open();
+  Request request = side.request(IBV_WR_SEND_WITH_INV);
+  if (!side.leads) {
+    side.post_receives({{}});
+    const ibv_wc completion = side.next(side.recv_cq());
+    if (completion.status != IBV_WC_SUCCESS) {
+      side.note = "the responder refused the key, which leaves the key's place in the WQE unproven";
+      return;
+    }
+    require(completion.wc_flags & IBV_WC_WITH_INV, "it arrived as a plain SEND");
+    require(completion.invalidated_rkey == side.mr()->rkey, "it arrived with another key");
+    return;
+  }
+  request.wr.invalidate_rkey = request.wr.wr.rdma.rkey;
+  side.post({request});
+  const ibv_wc completion = side.next(side.send_cq());
+  // Firmware without error CQEs gives a flush, and then only the other side can tell.
+  constexpr ibv_wc_status kSent[] = {IBV_WC_SUCCESS, IBV_WC_REM_OP_ERR, IBV_WC_REM_INV_REQ_ERR,
+                                     IBV_WC_REM_ACCESS_ERR, IBV_WC_WR_FLUSH_ERR};
+  require(std::ranges::count(kSent, completion.status) != 0,
+          fmt::format("the request ended with '{}' (vendor code {:#x})",
+                      ibv_wc_status_str(completion.status), completion.vendor_err));
+}
+
+// The largest CQ that the provider offers is left unpolled until it holds far more completions
+// than the 2,048 that firmware reports as its limit.
 void check_large_cq(Side& side) {
-  const uint32_t entries = side.leads ? 0 : largest_cq(side);
-  side.open({.recv_cq_entries = entries});
-  transfer(side, IBV_WR_SEND);
-  if (!side.leads) side.note = fmt::format("{} entries", entries);
+  constexpr uint32_t kQps = 8;
+  const std::vector<Extent> extents = row(std::min(side.terms.max_depth / 2, 1024u), 1);
+  ibv_device_attr limits{};
+  succeed(ibv_query_device(side.context(), &limits), "ibv_query_device");
+  side.open({.depth = static_cast<uint32_t>(extents.size()),
+             .recv_cq_entries = static_cast<uint32_t>(side.leads ? 1 : limits.max_cqe),
+             .watches_recv_rings = !side.leads});
+  for (uint32_t number = 0; number < kQps; ++number) {
+    if (number > 0) side.open_another_qp();
+    if (!side.leads) side.post_receives(extents);
+    side.meet();
+    if (!side.leads) continue;
+    side.post(requests(side, IBV_WR_SEND, extents));
+    for (const Extent extent : extents) side.expect(side.send_cq(), extent.offset);
+  }
+  side.meet();
+  if (side.leads) return;
+
+  std::map<uint32_t, uint32_t> received_by_qp;
+  for (size_t left = kQps * extents.size(); left > 0; --left) {
+    const ibv_wc completion = side.next(side.recv_cq());
+    require(completion.status == IBV_WC_SUCCESS &&
+                completion.wr_id == received_by_qp[completion.qp_num]++,
+            "a receive failed, or completed out of turn");
+  }
+  side.note = fmt::format("{} entries, of which {} were used; the largest ring has {}",
+                          limits.max_cqe, kQps * extents.size(), side.seen().cq_ring_entries_taken);
 }
 
 // The smallest ring holds 128, and a doorbell counts at most 255.
@@ -212,8 +311,12 @@ std::span<const Check> assumption_checks() {
   static constexpr Check kChecks[] = {
       {"flush-wake-up", kLibmana, check_flush_wake_up, "arming with a past index raises an event"},
       {"late-psn-arm", kLibmana, check_late_psn_arm, "arming a finished PSN reports at once"},
+      {"flush-psn", kLibmana, check_flush_psn, "sends that finished before a move to ERR succeed"},
       {"cqe-budget", kLibmana, check_cqe_budget, "progress and errors take few CQEs"},
       {"large-cq", kLibmana, check_large_cq, "a CQ may exceed the kernel's limit"},
+      {"legacy-invalidate", kLibmana, check_legacy_invalidate,
+       "a legacy WQE can SEND with invalidate"},
+      {"uc-send-offset", kLibmana | kUc, check_uc_send_offset, "a UC send's CQE names its WQE"},
       {"deep-reads", kLibmana, check_deep_reads, "READs can fill the send queue"},
       {"largest-message", kLibmana, check_largest_message, "a message may have 16 MiB"},
       {"quiet-after-error", kLibmana, check_quiet<fail_unnoticed>, "no DMA follows an error"},

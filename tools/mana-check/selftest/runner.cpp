@@ -17,24 +17,36 @@ namespace {
 // How one side of a check ended. The higher of the two decides.
 enum Ending : uint64_t { kPassed, kFollowedSuit, kSkipped, kFailed };
 
-Message verdict(Ending ending, std::string_view detail) {
+// The sightings fill the values after the first.
+static_assert(sizeof(Sightings) == sizeof(Message::Values) - sizeof(uint64_t));
+
+Message verdict(Ending ending, std::string_view detail, const Sightings& seen = {}) {
   Message message{Message::kVerdict, {ending}};
+  std::memcpy(&message.values[1], &seen, sizeof seen);
   message.set_text(detail);
   return message;
 }
 
+Sightings sightings_in(const Message& verdict) {
+  Sightings seen;
+  std::memcpy(static_cast<void*>(&seen), &verdict.values[1], sizeof seen);
+  return seen;
+}
+
 Message verdict_of(const Check& check, const Setting& setting, const Link& link) {
+  Sightings seen;
   try {
-    Side side(setting, link);
+    Side side(setting, link, seen);
     check.run(side);
     side.meet();
-    return verdict(kPassed, side.note);
+    side.read_async_events();
+    return verdict(kPassed, side.note, seen);
   } catch (const OtherSideGaveUp&) {
-    return verdict(kFollowedSuit, "");
+    return verdict(kFollowedSuit, "", seen);
   } catch (const Skipped& reason) {
-    return verdict(kSkipped, reason.what());
+    return verdict(kSkipped, reason.what(), seen);
   } catch (const std::exception& failure) {
-    return verdict(kFailed, failure.what());
+    return verdict(kFailed, failure.what(), seen);
   }
 }
 
@@ -69,7 +81,7 @@ Runner::Runner(std::span<const Check> checks, const Device& device, const Route&
                const Options& options)
     : checks_(checks), options_(options), setting_{.route = route, .patience = options.patience} {
   const ibv_port_attr& port = device.ports.at(route.port - 1).attributes;
-  const ibv_device_attr& limits = device.attributes;
+  const ibv_device_attr& limits = device.limits();
   setting_.terms = {
       device.abilities, port.active_mtu, port.max_msg_sz, static_cast<uint32_t>(limits.max_qp_wr),
       static_cast<uint8_t>(std::min({limits.max_qp_rd_atom, limits.max_qp_init_rd_atom, 16}))};
@@ -143,7 +155,7 @@ Result Runner::run(const Check& check, const Link& link) const {
   const Verdict verdict = ending == kPassed    ? Verdict::kPassed
                           : ending == kSkipped ? Verdict::kSkipped
                                                : Verdict::kFailed;
-  return {check.name, check.claim, verdict, detail};
+  return {check.name, check.claim, verdict, detail, sightings_in(own), sightings_in(other)};
 }
 
 void Runner::lead(const Link& link, const Listener& listener) {

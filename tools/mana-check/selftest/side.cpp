@@ -24,53 +24,75 @@ bool is_readable(int fd) {
   return poll(&state, 1, 0) == 1 && (state.revents & POLLIN);
 }
 
+void skip_without_locked_memory(const std::function<void()>& create) {
+  try {
+    create();
+  } catch (const std::system_error& failure) {
+    if (failure.code().value() != ENOMEM) throw;
+    throw Skipped(fmt::format("needs more locked memory ({})", failure.what()));
+  }
+}
+
 }  // namespace
 
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
 }
 
-Side::Side(const Setting& setting, const Link& link)
+Side::Side(const Setting& setting, const Link& link, Sightings& seen)
     : leads(setting.leads),
       terms(setting.terms),
       setting_(setting),
       link_(link),
+      seen_(seen),
       context_(created(open_device(setting.route.device).release(), "ibv_open_device")),
       provider_(*context_) {}
 
 void Side::open(const Shape& shape) {
-  try {
-    create(shape);
-  } catch (const std::system_error& failure) {
-    if (failure.code().value() != ENOMEM) throw;
-    throw Skipped(fmt::format("needs more locked memory ({})", failure.what()));
-  }
+  shape_ = shape;
+  skip_without_locked_memory([&] {
+    create_all_but_qp();
+    create_qp();
+  });
   restore({0, shape.memory_bytes});
   connect();
 }
 
-void Side::create(const Shape& shape) {
-  pd_.reset(created(shape.holds_fmrs ? provider_.alloc_fmr_pd(context()) : ibv_alloc_pd(context()),
+void Side::open_another_qp() {
+  earlier_qps_.push_back(std::move(qp_));
+  skip_without_locked_memory([&] { create_qp(); });
+  connect();
+}
+
+void Side::create_all_but_qp() {
+  pd_.reset(created(shape_.holds_fmrs ? provider_.alloc_fmr_pd(context()) : ibv_alloc_pd(context()),
                     "ibv_alloc_pd"));
-  const std::span<uint8_t> bytes = pages_.emplace(shape.memory_bytes).bytes();
+  const std::span<uint8_t> bytes = pages_.emplace(shape_.memory_bytes).bytes();
   mr_.reset(created(
       ibv_reg_mr(pd_.get(), bytes.data(), bytes.size(), IBV_ACCESS_LOCAL_WRITE | kRemoteAccess),
       "ibv_reg_mr"));
   channel_.reset(created(ibv_create_comp_channel(context()), "ibv_create_comp_channel"));
   const auto create_cq = [&](uint32_t entries) {
-    const int size = static_cast<int>(entries ? entries : shape.depth);
+    const int size = static_cast<int>(entries ? entries : shape_.depth);
     return Cq(created(ibv_create_cq(context(), size, nullptr, channel_.get(), 0), "ibv_create_cq"));
   };
-  send_cq_ = create_cq(shape.send_cq_entries);
-  recv_cq_ = create_cq(shape.recv_cq_entries);
+  send_cq_ = create_cq(shape_.send_cq_entries);
+  recv_cq_ = shape_.watches_recv_rings
+                 ? recv_rings_.emplace(pd_.get()).create_cq(shape_.recv_cq_entries)
+                 : create_cq(shape_.recv_cq_entries);
+}
 
+void Side::create_qp() {
   ibv_qp_init_attr attr{
       .send_cq = send_cq(),
       .recv_cq = recv_cq(),
-      .cap = {shape.depth, shape.depth, shape.sges, shape.sges, shape.inline_bytes},
-      .qp_type = shape.type};
+      .cap = {shape_.depth, shape_.depth, shape_.sges, shape_.sges, shape_.inline_bytes},
+      .qp_type = shape_.type};
   qp_.reset(created(ibv_create_qp(pd_.get(), &attr), "ibv_create_qp"));
   granted_ = attr.cap;
+  if (!recv_rings_) return;
+  seen_.cq_ring_entries_tried = recv_rings_->most_entries_tried();
+  seen_.cq_ring_entries_taken = recv_rings_->most_entries_taken();
 }
 
 tools::Path Side::path() const {
@@ -205,7 +227,9 @@ std::optional<ibv_wc> Side::poll(ibv_cq* cq) const {
   ibv_wc completion{};
   const int count = ibv_poll_cq(cq, 1, &completion);
   if (count < 0) succeed(-count, "ibv_poll_cq");
-  return count ? std::optional(completion) : std::nullopt;
+  if (count == 0) return std::nullopt;
+  if (completion.status != IBV_WC_SUCCESS) seen_.add(completion, cq == recv_cq());
+  return completion;
 }
 
 ibv_wc Side::next(ibv_cq* cq) const {
@@ -246,6 +270,14 @@ void Side::await_any_event() const {
   require(::poll(sources, 2, static_cast<int>(limit.count())) > 0, "no event came");
 }
 
+void Side::read_async_events() const {
+  ibv_async_event event{};
+  while (is_readable(context_->async_fd) && ibv_get_async_event(context(), &event) == 0) {
+    if (event.event_type < 32) seen_.events |= 1u << event.event_type;
+    ibv_ack_async_event(&event);
+  }
+}
+
 void Side::wait_until(const std::function<bool()>& done, const char* what) const {
   using std::chrono::steady_clock;
   const auto deadline = steady_clock::now() + setting_.patience;
@@ -255,10 +287,7 @@ void Side::wait_until(const std::function<bool()>& done, const char* what) const
       throw std::runtime_error(
           fmt::format("waited {} s in vain for {}", setting_.patience.count(), what));
     }
-    ibv_async_event event{};
-    if (is_readable(context_->async_fd) && ibv_get_async_event(context(), &event) == 0) {
-      ibv_ack_async_event(&event);
-    }
+    read_async_events();
     usleep(pause_us);
   }
 }

@@ -12,6 +12,7 @@
 #include "tools/mana-check/base/handles.h"
 #include "tools/mana-check/base/report.h"
 #include "tools/mana-check/selftest/link.h"
+#include "tools/mana-check/selftest/ring_watcher.h"
 #include "tools/mana-check/survey/provider.h"
 
 namespace mana::check {
@@ -49,6 +50,7 @@ struct Shape {
   uint32_t inline_bytes = 0;
   uint32_t memory_bytes = 256 << 10;
   bool holds_fmrs = false;
+  bool watches_recv_rings = false;  // in place of giving that CQ a channel
 };
 
 // Bytes of a side's memory. The offset is also the wr_id of the request that moves them.
@@ -67,7 +69,7 @@ class Side {
   static constexpr uint32_t kImmediate = 0x1234'5678;
   static constexpr uint32_t kQkey = 0x1111'2222;
 
-  Side(const Setting& setting, const Link& link);
+  Side(const Setting& setting, const Link& link, Sightings& seen);
 
   const bool leads;
   const Terms terms;
@@ -75,6 +77,8 @@ class Side {
 
   // Creates the QP and connects it to the other side's.
   void open(const Shape& shape = {});
+  // Connects one more QP on the same CQs. The other calls then act on that one.
+  void open_another_qp();
   void reconnect();
   void move_to(ibv_qp_state state) const;
   void destroy_qp();
@@ -86,6 +90,7 @@ class Side {
   ibv_cq* send_cq() const { return send_cq_.get(); }
   ibv_cq* recv_cq() const { return recv_cq_.get(); }
   const ibv_qp_cap& granted() const { return granted_; }
+  const Sightings& seen() const { return seen_; }
 
   // Returns once the other side has called it too, with that side's values.
   Message::Values meet(const Message::Values& values = {}) const;
@@ -111,11 +116,13 @@ class Side {
   void expect_event(ibv_cq* cq) const;
   // Waits for a CQ event or an asynchronous one, and leaves it unread.
   void await_any_event() const;
+  void read_async_events() const;
   // Reads asynchronous events meanwhile, as an application's event thread would.
   void wait_until(const std::function<bool()>& done, const char* what) const;
 
  private:
-  void create(const Shape& shape);
+  void create_all_but_qp();
+  void create_qp();
   void connect();
   void modify(tools::Transition transition, const char* what) const;
   tools::Path path() const;
@@ -123,15 +130,19 @@ class Side {
 
   const Setting& setting_;
   const Link& link_;
+  Sightings& seen_;
+  Shape shape_;
   Context context_;
   Provider provider_;
   Pd pd_;
   std::optional<Pages> pages_;
   Mr mr_;
   Channel channel_;
+  std::optional<RingWatcher> recv_rings_;
   Cq send_cq_;
   Cq recv_cq_;
   Owned<ibv_ah, ibv_destroy_ah> ah_;
+  std::vector<Qp> earlier_qps_;
   Qp qp_;
   ibv_qp_cap granted_{};
   uint32_t other_qp_ = 0;

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "tools/common/transitions.h"
+#include "tools/mana-check/survey/conda.h"
 #include "tools/mana-check/survey/survey.h"
 
 namespace mana::check {
@@ -72,11 +74,13 @@ Problem why_no_candidate(const Report& report, const Options& options) {
           "as that of Linux 6.11 or later."};
 }
 
-Problem other_provider(const Device& device) {
+Problem other_provider(const Host& host, const Device& device) {
   return {"other-provider",
-          fmt::format("{} is served by {}, which is not libmana.", device.name, device.provider),
-          "Install libmana's package, built for this libibverbs. If it is installed, look for "
-          "another libmana in RDMAV_DRIVERS, LD_LIBRARY_PATH and /etc/libibverbs.d."};
+          fmt::format("{} gives {} to {}, which is not libmana.", host.libibverbs, device.name,
+                      device.provider),
+          "Install libmana's package. If this libibverbs is not the system's, as in conda or a "
+          "container, also set RDMAV_DRIVERS to LIBDIR/libibverbs/libmana, where LIBDIR holds "
+          "libmana's libmana.so.1."};
 }
 
 Problem why_no_rc() {
@@ -106,6 +110,55 @@ Problem no_gid(const std::string& port, const Options& options,
           "Give the port's network interface an IP address; 'rdma link' names the interface."};
 }
 
+// Connects a QP to itself, which sends no packet. The kernel gives EPROTO for whatever the firmware
+// refuses; any other failure is left for the checks to describe.
+bool firmware_refuses_to_connect(const Candidate& chosen) {
+  const Context context = open_device(chosen.device->name);
+  const Pd pd(context ? ibv_alloc_pd(context.get()) : nullptr);
+  const Cq cq(pd ? ibv_create_cq(context.get(), 2, nullptr, nullptr, 0) : nullptr);
+  ibv_qp_init_attr attr{
+      .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+  const Qp qp(cq ? ibv_create_qp(pd.get(), &attr) : nullptr);
+  if (!qp) return false;
+
+  const tools::Path path{.mtu = chosen.port->attributes.active_mtu,
+                         .max_reads = 1,
+                         .port = chosen.port->number,
+                         .gid_index = static_cast<uint8_t>(chosen.gid->index)};
+  const ibv_ah_attr itself = tools::address_vector(chosen.gid->value, path);
+  for (tools::Transition step :
+       {tools::to_init(path), tools::to_rtr(itself, qp->qp_num, path, IBV_QPT_RC),
+        tools::to_rts(path)}) {
+    if (const int error = ibv_modify_qp(qp.get(), &step.attr, step.mask)) return error == EPROTO;
+  }
+  return false;
+}
+
+Problem no_guest_rdma(const Device& device) {
+  return {
+      "no-guest-rdma",
+      fmt::format("The firmware refuses to connect a QP of {} (EPROTO), as it does in a VM that "
+                  "shows the device but has no Guest RDMA.",
+                  device.name),
+      "Use a VM for which Azure has enabled Guest RDMA, a preview; nothing inside the VM turns "
+      "it on. To keep programs from choosing this device, run 'modprobe -r mana_ib'."};
+}
+
+// Most programs take the first of libibverbs' list unless they are told otherwise.
+std::optional<Problem> check_order(const std::vector<Device>& devices, const Route& route) {
+  const DeviceList list(ibv_get_device_list(nullptr));
+  if (!list || !*list) return std::nullopt;
+  const auto first = std::ranges::find(devices, ibv_get_device_name(*list), &Device::name);
+  if (first == devices.end() || first->has_rdma()) return std::nullopt;
+  return Problem{
+      "ethernet-first",
+      fmt::format("Programs that take the first device get {}, which has no RDMA.", first->name),
+      fmt::format("Name the device to each: '-d {0}' for perftest, UCX_NET_DEVICES={0}:{1} "
+                  "for UCX. Programs that connect through rdma_cm find it themselves.",
+                  route.device, route.port),
+      true};
+}
+
 }  // namespace
 
 const Device* choose_route(Report& report, const Options& options,
@@ -119,7 +172,7 @@ const Device* choose_route(Report& report, const Options& options,
 
   const Device& device = *chosen->device;
   const std::string port = fmt::format("port {} of {}", chosen->port->number, device.name);
-  if (!(device.abilities & kLibmana)) problems.push_back(other_provider(device));
+  if (!(device.abilities & kLibmana)) problems.push_back(other_provider(report.host, device));
   if (device.memory_problem) problems.push_back(*device.memory_problem);
   if (device.memory_problem && !device.memory_problem->is_warning) return nullptr;
 
@@ -132,9 +185,18 @@ const Device* choose_route(Report& report, const Options& options,
   }
   if (!chosen->gid) problems.push_back(no_gid(port, options, addresses));
   if (problems.size() > harmless || !chosen->gid) return nullptr;
+  if (firmware_refuses_to_connect(*chosen)) {
+    problems.push_back(no_guest_rdma(device));
+    return nullptr;
+  }
 
   report.route = {device.name, chosen->port->number, *chosen->gid,
                   addresses ? addresses->peer : chosen->gid->value};
+  // These are the troubles of other programs, on a device that works.
+  for (const auto& warning :
+       {check_conda_environment(device), check_order(report.devices, *report.route)}) {
+    if (warning) problems.push_back(*warning);
+  }
   return &device;
 }
 

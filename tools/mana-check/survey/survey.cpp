@@ -27,9 +27,26 @@ Host survey_host() {
   return host;
 }
 
+// Asks the kernel about the device, or about one of its ports, without going through the provider.
+template <class Response>
+std::optional<Response> ask_kernel(const ibv_context& context, uint32_t command, uint8_t port = 0) {
+  Response response{};
+  struct {
+    ib_uverbs_cmd_hdr header;
+    uint64_t response_address;
+    uint64_t port;
+  } request{{command, 0, sizeof response / 4}, reinterpret_cast<uintptr_t>(&response), port};
+  const size_t size_bytes = sizeof request - (port ? 0 : sizeof request.port);
+  request.header.in_words = size_bytes / 4;
+  if (write(context.cmd_fd, &request, size_bytes) < 0) return std::nullopt;
+  return response;
+}
+
 Port survey_port(ibv_context* context, uint8_t number) {
   Port port{.number = number};
   succeed(ibv_query_port(context, number, &port.attributes), "ibv_query_port");
+  port.kernel_attributes =
+      ask_kernel<ib_uverbs_query_port_resp>(*context, IB_USER_VERBS_CMD_QUERY_PORT, number);
   for (int index = 0; index < port.attributes.gid_tbl_len; ++index) {
     ibv_gid_entry entry{};
     if (ibv_query_gid_ex(context, number, index, &entry, 0) == 0 &&
@@ -112,8 +129,11 @@ std::optional<Problem> check_locked_memory(ibv_pd* pd) {
 Device survey_device(ibv_context* context, const std::string& name) {
   const Provider provider(*context);
   Device device{.name = name, .provider = provider.path()};
-  succeed(ibv_query_device(context, &device.attributes), "ibv_query_device");
-  for (unsigned number = 1; number <= device.attributes.phys_port_cnt; ++number) {
+  succeed(ibv_query_device_ex(context, nullptr, &device.attributes), "ibv_query_device_ex");
+  device.kernel_attributes =
+      ask_kernel<ib_uverbs_query_device_resp>(*context, IB_USER_VERBS_CMD_QUERY_DEVICE);
+  device.completion_vectors = context->num_comp_vectors;
+  for (unsigned number = 1; number <= device.limits().phys_port_cnt; ++number) {
     device.ports.push_back(survey_port(context, number));
   }
   if (provider.is_libmana()) device.abilities = kLibmana;
@@ -140,7 +160,7 @@ Context open_device(const std::string& name) {
 void survey(Report& report, const Options& options) {
   report.host = survey_host();
   const std::vector<std::string> names = kernel_devices();
-  if (names.empty()) report.problems.push_back(why_no_kernel_device());
+  if (names.empty()) report.problems = why_no_kernel_device(report.host.kernel);
   for (const std::string& name : names) {
     try {
       const Context context = open_device(name);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "tools/mana-check/survey/sysfs.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -9,28 +8,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/mana-check/base/handles.h"
+#include "tools/mana-check/survey/files.h"
+#include "tools/mana-check/survey/modules.h"
 #include "uapi/mana_abi.h"
 
 namespace mana::check {
 namespace {
-
-std::vector<std::string> names_in(const char* directory) {
-  std::vector<std::string> names;
-  const Owned<DIR, closedir> listing(opendir(directory));
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-std::string first_line(const std::string& path) {
-  char line[128] = "";
-  const Owned<FILE, fclose> file(fopen(path.c_str(), "re"));
-  if (!file || !fgets(line, sizeof line, file.get())) return "";
-  return {line, strcspn(line, "\n")};
-}
 
 bool holds_id(const std::string& path, uint16_t id) {
   return first_line(path) == fmt::format("{:#06x}", id);
@@ -72,15 +55,12 @@ std::vector<std::string> kernel_devices() {
   return devices;
 }
 
-Problem why_no_kernel_device() {
-  if (has_adapter()) {
-    return {"no-kernel-driver",
-            "There is a MANA adapter, but the kernel has no RDMA device for it.",
-            "Run 'modprobe mana_ib'; if that does not help, dmesg should say why."};
-  }
-  return {"no-device", "This machine has no MANA adapter.",
-          "On Azure, choose a VM size with MANA and turn on accelerated networking. Elsewhere, try "
-          "the simulator: mana-sim run -- mana-check"};
+std::vector<Problem> why_no_kernel_device(const std::string& kernel) {
+  if (has_adapter()) return why_no_kernel_driver(kernel);
+  return {
+      {"no-device", "This machine has no MANA adapter.",
+       "On Azure, choose a VM size with MANA and turn on accelerated networking. Elsewhere, try "
+       "the simulator: mana-sim run -- mana-check"}};
 }
 
 Problem why_unusable(const std::string& device, int open_error) {
@@ -104,9 +84,10 @@ Problem why_unusable(const std::string& device, int open_error) {
             fmt::format("{} cannot be opened: {}.", device, strerror(error ? error : open_error)),
             "Run again with VERBS_LOG_LEVEL=1 VERBS_LOG_FILE=/dev/stderr, and read dmesg."};
   }
-  return {"no-provider", fmt::format("libibverbs found no provider for {}.", device),
-          "Install a libmana built for this libibverbs, and see that a file in /etc/libibverbs.d "
-          "names it."};
+  return {
+      "no-provider", fmt::format("libibverbs found no provider for {}.", device),
+      "Install libmana's package, and see that a file in /etc/libibverbs.d names it. If libmana "
+      "has declined this libibverbs, it has said why on standard error."};
 }
 
 }  // namespace mana::check

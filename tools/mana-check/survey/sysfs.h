@@ -12,7 +12,7 @@ namespace mana::check {
 // Found by PCI vendor, since udev may have renamed them.
 std::vector<std::string> kernel_devices();
 
-Problem why_no_kernel_device();
+std::vector<Problem> why_no_kernel_device(const std::string& kernel);
 // For a device of the kernel's that libibverbs does not list or cannot open.
 Problem why_unusable(const std::string& device, int open_error);
 

@@ -44,3 +44,32 @@ jobs:
         run: |
           git config --global --add safe.directory "$PWD"
           scripts/test ${FULL:+--full}
+
+  # Hosted runners are Azure VMs, and some have a MANA adapter. What it says can correct the model,
+  # but depends on the runner and not on the change, so no step here fails the build.
+  adapter:
+    runs-on: ubuntu-24.04
+    steps:
+      - name: Look for a MANA adapter
+        id: adapter
+        run: |
+          if grep -qsx 'PCI_ID=1414:00B[9A]' /sys/bus/pci/devices/*/uevent; then
+            echo present=true >>"$GITHUB_OUTPUT"
+          fi
+      - uses: actions/checkout@v4
+        if: steps.adapter.outputs.present
+        continue-on-error: true
+      - name: Run mana-check
+        if: steps.adapter.outputs.present
+        continue-on-error: true
+        timeout-minutes: 20
+        run: |
+          sudo prlimit --memlock=unlimited --pid $$
+          scripts/test-device --report >mana-check.json
+      - name: Keep its report
+        uses: actions/upload-artifact@v4
+        if: steps.adapter.outputs.present
+        continue-on-error: true
+        with:
+          name: mana-check
+          path: mana-check.json

@@ -4,7 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "gdma/cqe.h"
+
 namespace mana::sim {
+
+struct QueueIds;
 
 // Names a doorbell page, and with it the device context that owns the page.
 using PageId = uint32_t;
@@ -14,6 +18,8 @@ class Events {
  public:
   virtual ~Events() = default;
 
+  // The adapter is about to write a CQE for the QP that has these queues.
+  virtual void report(const QueueIds& /*qp*/, const gdma::Cqe& /*cqe*/) {}
   // An armed CQ fired. The CQE is already in memory.
   virtual void completion(uint32_t /*cq_id*/) {}
   virtual void qp_fatal(uint32_t /*qp_number*/) {}

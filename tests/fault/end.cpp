@@ -51,14 +51,18 @@ void End::connect_to(End& peer, const Path& outward, const Path& inward) {
 void End::begin_life(const Path& path) {
   qp_->modify(to_init(path, shape_.qp.type));
   const Scenario& scenario = world_.scenario;
+  Reports& reports = world_.reports[number()] = {};
   lives_.push_back(
       {Ledger({.qp_number = number(),
                .type = shape_.qp.type,
                .faulty_wire = scenario.wire_is_faulty(),
                .finite_rnr_retry = path.rnr_retry < 7,
                .error_cqes = scenario.adapter.features.error_cqes,
+               .flush_cqes =
+                   scenario.adapter.features.error_cqes && scenario.adapter.behaviour.flush_cqes,
+               .prompt_progress = scenario.adapter.behaviour.progress_delay.count() == 0,
                .ask_adapter = [this] { return ask_adapter(); }},
-              world_.arena, world_.journal),
+              reports, world_.arena, world_.journal),
        Planner({shape_, domain_, world_.arena, world_.random, scenario.flaws_per_mille})});
 }
 
@@ -152,7 +156,7 @@ void End::post_receives(size_t count) {
 
 void End::move_to_error() {
   world_.journal.note("QP {:#x} moves to ERR", number());
-  ledger().note_stop();
+  ledger().note_move_to_error();
   qp_->move_to(IBV_QPS_ERR);
 }
 

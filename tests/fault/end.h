@@ -18,6 +18,7 @@ struct World {
   Random& random;
   Journal& journal;
   Arena& arena;
+  ReportsByQp& reports;
   Rig& rig;
   const Device& device;
 };

@@ -18,6 +18,8 @@ std::string_view name_of(Seen seen) {
                                      "RNR retries exceeded",
                                      "retries exceeded",
                                      "requests flushed",
+                                     "flush CQEs that were the only report of finished requests",
+                                     "moves to ERR with unreported requests and no flush CQE",
                                      "requests dropped by RESET or destroy",
                                      "posts refused by a full queue",
                                      "batches aborted",

@@ -35,6 +35,8 @@ enum class Seen : uint8_t {
   kRnrExceeded,
   kRetriesExceeded,
   kFlush,
+  kReportedByFlushCqe,
+  kUnreportedAtModify,
   kDiscard,
   kFullQueue,
   kAbort,

@@ -57,6 +57,16 @@ void Ledger::accept(Request& request) {
   if (request.takes_receive()) messages_.push_back(&request);
 }
 
+// Only RC has a PSN to arm, and a modify to ERR cuts off an answer that is slow to come.
+void Ledger::note_move_to_error() {
+  note_stop();
+  if (!reliable() || !terms_.prompt_progress || !is_running()) return;
+  finished_before_modify_ = terms_.ask_adapter().sent_messages;
+  if (!terms_.flush_cqes && finished_before_modify_ > reports_.transfers) {
+    journal_.count(Seen::kUnreportedAtModify);
+  }
+}
+
 void Ledger::book(const ibv_wc& wc) {
   expect(!closed_, "a completion outlived RESET or destroy");
   wc.wr_id % 2 == 0 ? book_send(wc) : book_receive(wc);
@@ -79,11 +89,11 @@ void Ledger::book_send(const ibv_wc& wc) {
     expect(wc.opcode == completion_opcode(request), "the opcode is wrong");
     expect(!request.reads() || wc.byte_len == request.payload.size(), "the length is wrong");
   } else {
+    if (!send_side_.failed) check_first_failure(ended_sends_ - 1);
     if (wc.status != IBV_WC_WR_FLUSH_ERR) {
       expect(may_fail(request, wc.status), "the request has no reason to fail that way");
       // Only the MMQ, when it is not fenced, can fail ahead of unfinished requests.
-      const bool may_overtake =
-          request.manages_memory() && !(request.send.wr.send_flags & IBV_SEND_FENCE);
+      const bool may_overtake = request.manages_memory() && !request.is_fenced();
       expect(!send_side_.flushed || may_overtake, "finished requests before it were flushed");
       journal_.count(kind_of_error(wc.status));
     }
@@ -122,6 +132,31 @@ void Ledger::check_success(const Request& request) {
   expect(!request.fills_receive() ||
              peer_->receives_[request.message_index]->area.holds(request.payload),
          "SEND {:#x} succeeded, but its receive has other bytes", request.id());
+}
+
+// All before this request have succeeded and none after it can, so this is where the provider draws
+// the line: not before anything that it could know to be finished, nor after anything unfinished.
+void Ledger::check_first_failure(size_t index) {
+  const std::span earlier = std::span(sends_).first(index);
+  const size_t mm_requests = std::ranges::count_if(earlier, &Request::manages_memory);
+  const size_t transfers = index - mm_requests;
+  const size_t signaled = std::ranges::count_if(earlier, &Request::signaled);
+
+  expect(transfers <= terms_.ask_adapter().sent_messages, "an unfinished request has succeeded");
+  // A transfer starts only when the MMQ has finished all that was posted before it.
+  expect(transfers >= reports_.transfers && signaled >= reports_.signaled_datagrams,
+         "a CQE has reported it as finished");
+  expect(transfers >= finished_before_modify_, "it had finished before the move to ERR");
+
+  // The MMQ can overtake, so a later request of that queue proves something only if it is fenced.
+  size_t mm_seen = mm_requests;
+  for (const Request* request : std::span(sends_).subspan(index)) {
+    if (!request->manages_memory()) continue;
+    if (++mm_seen > reports_.mm_requests) break;
+    expect(request != sends_[index] && !request->is_fenced(),
+           "the MMQ has reported {:#x} as finished", request->id());
+  }
+  if (reports_.flush_cqe_told_more) journal_.count(Seen::kReportedByFlushCqe);
 }
 
 bool Ledger::may_fail(const Request& request, ibv_wc_status status) const {

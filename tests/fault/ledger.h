@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // The judge. It knows what was posted and what the verbs promise, and shares no code with the
 // provider: every accepted request ends once, in order, with the right bytes and for a good reason.
+// What the adapter has finished and reported is a success, whatever befalls the QP afterwards.
 #pragma once
 
 #include <functional>
@@ -8,6 +9,7 @@
 
 #include "sim/adapter/status.h"
 #include "tests/fault/journal.h"
+#include "tests/fault/reports.h"
 #include "tests/fault/requests.h"
 
 namespace mana::test::fault {
@@ -21,11 +23,13 @@ class Ledger {
     bool faulty_wire;
     bool finite_rnr_retry;
     bool error_cqes;
+    bool flush_cqes;
+    bool prompt_progress;  // an arm for a finished PSN is answered at once
     std::function<sim::QpStatus()> ask_adapter;
   };
 
-  Ledger(Terms terms, Arena& arena, Journal& journal)
-      : terms_(std::move(terms)), arena_(arena), journal_(journal) {}
+  Ledger(Terms terms, const Reports& reports, Arena& arena, Journal& journal)
+      : terms_(std::move(terms)), reports_(reports), arena_(arena), journal_(journal) {}
   void set_peer(Ledger& peer) { peer_ = &peer; }
 
   // Lend before the post, since the adapter may start at once; then accept or recall. Accepted
@@ -38,6 +42,8 @@ class Ledger {
   void book(const ibv_wc& wc);
   // The test has stopped the QP on purpose.
   void note_stop() { stopped_ = true; }
+  // Call it just before the modify.
+  void note_move_to_error();
   void note_fatal_event() { had_fatal_event_ = true; }
   // RESET or destroy: whatever is open must never be heard of again.
   void close();
@@ -65,6 +71,7 @@ class Ledger {
   void book_send(const ibv_wc& wc);
   void end_send(Request& request, ibv_wc_status status);
   void check_success(const Request& request);
+  void check_first_failure(size_t index);
   bool may_fail(const Request& request, ibv_wc_status status) const;
   void check_failure(Side& side, const ibv_wc& wc);
 
@@ -79,6 +86,7 @@ class Ledger {
   uint32_t header_bytes() const { return terms_.type == IBV_QPT_UD ? kGrhBytes : 0; }
 
   Terms terms_;
+  const Reports& reports_;
   Arena& arena_;
   Journal& journal_;
   Ledger* peer_ = nullptr;
@@ -87,7 +95,8 @@ class Ledger {
   std::vector<Receive*> receives_;
   size_t ended_sends_ = 0;
   size_t ended_receives_ = 0;
-  size_t next_message_ = 0;  // of the peer's
+  size_t next_message_ = 0;              // of the peer's
+  uint64_t finished_before_modify_ = 0;  // transfers that the provider could still ask about
   Side send_side_;
   Side receive_side_;
   bool stopped_ = false;

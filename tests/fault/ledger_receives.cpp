@@ -30,6 +30,9 @@ void Ledger::book_receive(const ibv_wc& wc) {
   receive.outcome = wc.status;
   arena_.recall(receive.area, Arena::kWrite);
 
+  expect((wc.status == IBV_WC_SUCCESS) == (index < reports_.receives),
+         "CQEs have reported {} receives as filled, and {} came before it", reports_.receives,
+         index);
   if (wc.status == IBV_WC_SUCCESS) {
     expect(!receive_side_.failed, "a success follows a failure");
     Request& message = find_message(receive, wc);

@@ -32,6 +32,7 @@ struct Request {
   uint64_t id() const { return send.wr.wr_id; }
   ibv_wr_opcode opcode() const { return send.wr.opcode; }
   bool is_inline() const { return send.wr.send_flags & IBV_SEND_INLINE; }
+  bool is_fenced() const { return send.wr.send_flags & IBV_SEND_FENCE; }
   bool reads() const { return opcode() == IBV_WR_RDMA_READ; }
   bool writes() const {
     return opcode() == IBV_WR_RDMA_WRITE || opcode() == IBV_WR_RDMA_WRITE_WITH_IMM;

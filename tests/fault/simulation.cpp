@@ -34,6 +34,7 @@ class Simulation {
   void mend_link();
   void cause_mishap();
 
+  void finish_unpolled(End& end);
   void finish();
   void come_to_rest();
   void drain(End& end);
@@ -41,7 +42,6 @@ class Simulation {
   size_t poll(Poller& poller, uint32_t most);
   void book(const Poller& poller, const ibv_wc& wc);
   void audit_sleeper(Poller& poller);
-  void run_for(sim::Duration duration);
   void check_machine();
 
   End& any_end() { return ends_[random_.below(ends_.size())]; }
@@ -56,6 +56,7 @@ class Simulation {
   sim::FaultyWire wire_{scenario_.wire};
   size_t traced_lines_ = 0;
   bool rang_ = false;
+  ReportsByQp reports_;
   Rig rig_;
   Device device_ = rig_.open();
   std::deque<Domain> domains_;
@@ -77,6 +78,8 @@ Simulation::Simulation(uint64_t seed, Journal& journal)
     rang_ = true;
     if (scenario_.eager) rig_.settle();
   });
+  rig_.observe_cqes(
+      [this](const sim::QueueIds& qp, const gdma::Cqe& cqe) { reports_[qp.recv].add(qp, cqe); });
   domains_.emplace_back(make_pd(device_), *arena_);
   if (scenario_.profile == sim::Profile::kProposed) {
     domains_.emplace_back(Pd(checked(manadv_alloc_fmr_pd(device_.context()), "an FMR PD")),
@@ -93,7 +96,7 @@ Simulation::Simulation(uint64_t seed, Journal& journal)
   for (size_t i = 0; i < depths.size(); ++i)
     pollers_.emplace_back(device_, scenario_.cqs[i], depths[i]);
 
-  const World world{scenario_, random_, journal_, *arena_, rig_, device_};
+  const World world{scenario_, random_, journal_, *arena_, reports_, rig_, device_};
   for (const LinkShape& link : scenario_.links) {
     for (const EndShape& end : link) {
       ends_.emplace_back(world, end, domains_[end.registers], pollers_[end.send_cq],
@@ -189,7 +192,7 @@ void Simulation::audit_progress() {
   for (const End& end : ends_) finished.push_back(end.ask_adapter().sent_messages);
   for (int reports = 0; reports < 2; ++reports) {
     serve_all();
-    run_for(scenario_.adapter.behaviour.progress_delay);
+    rig_.run_for(scenario_.adapter.behaviour.progress_delay);
   }
   serve_all();
   for (size_t i = 0; i < ends_.size(); ++i) {
@@ -208,7 +211,7 @@ void Simulation::mend_link() {
     random_.one_in(2) ? end->reset() : end->replace();
   }
   // RoCE cannot tell an old connection's packets from a new one's.
-  run_for(scenario_.wire.delay + scenario_.wire.reorder_window);
+  rig_.run_for(scenario_.wire.delay + scenario_.wire.reorder_window);
   // Otherwise a fatal event of the old connection may be read during the new one.
   if (random_.one_in(2)) take_events();
   End::connect(a, b);
@@ -217,7 +220,20 @@ void Simulation::mend_link() {
 void Simulation::cause_mishap() {
   End& end = any_end();
   if (end.ledger().closed()) return;
+  if (random_.one_in(2)) finish_unpolled(end);
   (end.*pick(random_, {&End::move_to_error, &End::inject_fatal, &End::reset, &End::replace}))();
+}
+
+// The adapter reports once for each arm, and only a poll arms it again. So requests that finish one
+// after another leave it with progress that it has not reported.
+void Simulation::finish_unpolled(End& end) {
+  End& peer = peer_of(end);
+  for (uint32_t left = random_.between(2, 4); left > 0; --left) {
+    if (!peer.ledger().closed()) peer.post_receives(1);
+    if (end.planner().drafts.empty()) end.planner().plan();
+    end.post_drafts(1);
+    rig_.run_for(2 * scenario_.wire.delay);
+  }
 }
 
 // On a sound wire every link that still works must carry one more message, whatever it has lost.
@@ -311,13 +327,6 @@ void Simulation::book(const Poller& poller, const ibv_wc& wc) {
   } catch (const std::runtime_error& error) {
     expect(false, "{}: {}", to_string(wc), error.what());
   }
-}
-
-void Simulation::run_for(sim::Duration duration) {
-  rig_.settle();
-  const sim::Time end = rig_.clock().now() + duration;
-  while (rig_.adapter().next_deadline().value_or(sim::Time::max()) <= end) rig_.advance();
-  rig_.clock().advance_to(end);
 }
 
 void Simulation::check_machine() {

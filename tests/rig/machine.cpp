@@ -213,6 +213,10 @@ void Machine::trace(const sim::CommandTrace& command) {
   records_.commands.push_back(command);
 }
 
+void Machine::report(const sim::QueueIds& qp, const gdma::Cqe& cqe) {
+  if (cqe_observer_) cqe_observer_(qp, cqe);
+}
+
 void Machine::completion(uint32_t cq_id) {
   kernel_.on_completion(cq_id);
 }

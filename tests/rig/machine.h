@@ -35,6 +35,7 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   sim::VirtualClock& clock() { return clock_; }
   Records& records() { return records_; }
   void observe_doorbells(DoorbellObserver observer) { observer_ = std::move(observer); }
+  void observe_cqes(CqeObserver observer) { cqe_observer_ = std::move(observer); }
   void mute_doorbells(bool muted);
   void settle();
   bool advance();
@@ -71,6 +72,7 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   void trace(const sim::CommandTrace& command) override;
 
   // sim::Events
+  void report(const sim::QueueIds& qp, const gdma::Cqe& cqe) override;
   void completion(uint32_t cq_id) override;
   void qp_fatal(uint32_t qp_number) override;
   void violation(sim::PageId page, std::string_view what) override;
@@ -89,6 +91,7 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   Doorbells doorbell_mode_;
   void* newest_doorbell_page_ = nullptr;
   DoorbellObserver observer_;
+  CqeObserver cqe_observer_;
   std::vector<Stored> undelivered_;
   Records records_;
   Descriptors descriptors_;

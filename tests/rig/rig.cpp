@@ -84,6 +84,13 @@ bool Rig::advance() {
   return machine_->advance();
 }
 
+void Rig::run_for(sim::Duration duration) {
+  settle();
+  const sim::Time end = clock().now() + duration;
+  while (adapter().next_deadline().value_or(sim::Time::max()) <= end) advance();
+  clock().advance_to(end);
+}
+
 std::vector<Doorbell> Rig::take_doorbells() {
   return std::exchange(machine_->records().doorbells, {});
 }
@@ -94,6 +101,10 @@ void Rig::mute_doorbells(bool muted) {
 
 void Rig::observe_doorbells(DoorbellObserver observer) {
   machine_->observe_doorbells(std::move(observer));
+}
+
+void Rig::observe_cqes(CqeObserver observer) {
+  machine_->observe_cqes(std::move(observer));
 }
 
 const std::vector<std::string>& Rig::violations() const {

@@ -36,6 +36,7 @@ struct Doorbell {
 };
 
 using DoorbellObserver = std::function<void(const Doorbell&)>;
+using CqeObserver = std::function<void(const sim::QueueIds& qp, const gdma::Cqe&)>;
 
 struct RigOptions {
   sim::Profile profile = sim::Profile::kLegacy;
@@ -76,6 +77,8 @@ class Rig {
   // Settles, first moving the clock to the adapter's next deadline if there is nothing to do now.
   // False if there is none, so that the machine would stand still for ever.
   bool advance();
+  // Does all that falls due in that time.
+  void run_for(sim::Duration duration);
 
   // The stores since the last call, in order, with Doorbells::kRecorded.
   std::vector<Doorbell> take_doorbells();
@@ -83,6 +86,8 @@ class Rig {
   void mute_doorbells(bool muted);
   // Runs at the very moment of each trapped store, while the provider waits.
   void observe_doorbells(DoorbellObserver observer);
+  // Runs for each CQE of the adapter model, and must not call back into the rig.
+  void observe_cqes(CqeObserver observer);
 
   const std::vector<std::string>& violations() const;
   const std::vector<std::string>& explanations() const;

@@ -223,6 +223,7 @@ uint32_t Qp::id_of(QueueRole queue) const {
 void Qp::complete(QueueRole queue, gdma::Cqe cqe) {
   cqe.trailer =
       gdma::cqe_trailer::QueueId::put(id_of(queue)) | gdma::cqe_trailer::IsSq::put(is_sq(queue));
+  device_.events.report(ids_, cqe);
   device_.complete(is_send_side(queue) ? send_cq_ : recv_cq_, number(), cqe);
 }
 

@@ -5,8 +5,10 @@ set(CMAKE_UNITY_BUILD OFF)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(ours $<TARGET_SONAME_FILE:mana>)
 
-add_executable(compat_request_stream request_stream.cpp)
-target_link_libraries(compat_request_stream PRIVATE test_rig fmt::fmt)
+foreach(program request_stream completion_stream)
+  add_executable(compat_${program} ${program}.cpp)
+  target_link_libraries(compat_${program} PRIVATE test_rig fmt::fmt)
+endforeach()
 
 add_executable(compat_readme_table readme_table.cpp)
 target_link_libraries(compat_readme_table PRIVATE test_rig fmt::fmt)
@@ -40,5 +42,7 @@ foreach(program readme_table request_stream dpdk_order)
   mana_test(compat.${program} COMMAND
     ${here}/compare ${reference} ${ours} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/compat_${program})
 endforeach()
+mana_test(compat.completion_stream COMMAND ${here}/compare ${reference} ${ours}
+  $<TARGET_FILE:compat_completion_stream> --ours-may-add)
 mana_test(compat.pinned_symbols COMMAND ${here}/exported_symbols ${ours})
 mana_test(compat.released_symbols COMMAND ${here}/exported_symbols ${ours} ${reference})

@@ -4,6 +4,7 @@ include(../support/suite.cmake)
 # Standard verbs only, so it also runs on a real device and on any other provider.
 mana_test_program(contract_test LIBRARIES test_fixture SOURCES
   rc/capacity_test.cpp rc/completions_test.cpp rc/data_test.cpp rc/flush_test.cpp rc/fork_test.cpp
+  rc/finished_sends_test.cpp
   rc/notification_test.cpp rc/posting_test.cpp rc/states_test.cpp rc/teardown_test.cpp
   rc/violations_test.cpp
   extended/builders_test.cpp extended/domains_test.cpp extended/inline_test.cpp
@@ -37,7 +38,7 @@ mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FI
            ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)
 
 foreach(profile legacy extended)
-  foreach(rule V93 V94)
+  foreach(rule V86 V93 V94)
     mana_suite(contract.removal.${rule}.${profile} PROGRAM contract_sim_test PROFILE ${profile}
                FILTER Removal.${rule}_* ENVIRONMENT RDMAV_ALLOW_DISASSOC_DESTROY=1)
   endforeach()

@@ -2,18 +2,23 @@
 include(../support/suite.cmake)
 
 mana_test_program(stress_test LIBRARIES test_fixture SOURCES
-  failures_test.cpp ledger.cpp limits_test.cpp many_qps_test.cpp nvme_target_test.cpp
-  streams_test.cpp threads_test.cpp wakeups_test.cpp wraps_test.cpp)
+  batches_test.cpp failures_test.cpp ledger.cpp limits_test.cpp many_qps_test.cpp
+  nvme_target_test.cpp streams_test.cpp threads_test.cpp wakeups_test.cpp wraps_test.cpp)
 
 foreach(profile legacy extended)
   mana_suite(stress.${profile} PROGRAM stress_test PROFILE ${profile}
-             FILTER -Threads.*:ManyQps.*:*.Memlock_*:*.Full_*)
+             FILTER -Threads.*:Batches.*:ManyQps.*:*.Memlock_*:*.Full_*)
   mana_suite(stress.threads.${profile} PROGRAM stress_test PROFILE ${profile} FILTER Threads.*
              LABELS threads)
   mana_suite(stress.lossy.${profile} PROGRAM stress_test PROFILE ${profile}
              FILTER Streams.BothDirections* OPTIONS --loss 2% --reorder 2%)
   mana_suite(stress.long.${profile} PROGRAM stress_test PROFILE ${profile} FILTER *.Full_*
              LABELS full TIMEOUT 1800)
+endforeach()
+
+foreach(profile oldest legacy extended)
+  mana_suite(stress.batches.${profile} PROGRAM stress_test PROFILE ${profile} FILTER Batches.*
+             LABELS threads)
 endforeach()
 
 mana_suite(stress.many_qps PROGRAM stress_test PROFILE legacy FILTER ManyQps.*-*.Full_*)

@@ -98,19 +98,32 @@ ibv_wc read_completion(ibv_cq_ex* cq) {
   return wc;
 }
 
-std::vector<ibv_wc> poll_batch(ibv_cq* cq, size_t most) {
-  ibv_cq_ex* extended = as_extended(cq);
+OpenBatch try_start_batch(ibv_cq* cq) {
   ibv_poll_cq_attr attr{};
-  int error = ibv_start_poll(extended, &attr);
-  if (error == ENOENT) return {};
-  check(error, "ibv_start_poll");
+  const int error = ibv_start_poll(as_extended(cq), &attr);
+  if (error != ENOENT) check(error, "ibv_start_poll");
+  return OpenBatch(error ? nullptr : as_extended(cq));
+}
 
+OpenBatch start_batch(const Device& device, ibv_cq* cq) {
+  OpenBatch batch;
+  device.wait_until([&] { return (batch = try_start_batch(cq)) != nullptr; }, "a completion");
+  return batch;
+}
+
+bool advance(const OpenBatch& batch) {
+  const int error = ibv_next_poll(batch.get());
+  if (error != ENOENT) check(error, "ibv_next_poll");
+  return error == 0;
+}
+
+std::vector<ibv_wc> poll_batch(ibv_cq* cq, size_t most) {
+  const OpenBatch batch = try_start_batch(cq);
+  if (!batch) return {};
   std::vector<ibv_wc> completions;
   do {
-    completions.push_back(read_completion(extended));
-  } while (completions.size() < most && (error = ibv_next_poll(extended)) == 0);
-  ibv_end_poll(extended);
-  if (error != ENOENT) check(error, "ibv_next_poll");
+    completions.push_back(read_completion(batch.get()));
+  } while (completions.size() < most && advance(batch));
   return completions;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,15 @@ inline ibv_cq_ex* as_extended(ibv_cq* cq) {
 
 // The current completion of a poll batch.
 ibv_wc read_completion(ibv_cq_ex* cq);
+// A poll batch that lasts as long as the object. It is null if the CQ had no completion.
+struct BatchEnder {
+  void operator()(ibv_cq_ex* cq) const { ibv_end_poll(cq); }
+};
+using OpenBatch = std::unique_ptr<ibv_cq_ex, BatchEnder>;
+OpenBatch try_start_batch(ibv_cq* cq);
+OpenBatch start_batch(const Device& device, ibv_cq* cq);
+// Moves on to the next completion, if there is one.
+bool advance(const OpenBatch& batch);
 // One batch from ibv_start_poll to ibv_end_poll, of at least one attempt.
 std::vector<ibv_wc> poll_batch(ibv_cq* cq, size_t most = 64);
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <endian.h>
 
+#include <barrier>
+#include <future>
+
 #include "tests/support/fixture/pair.h"
 
 namespace mana::test {
@@ -146,6 +149,34 @@ TEST_F(PollBatch, V86_PostingInErrInsideABatchIsAllowed) {
   ibv_end_poll(as_extended(a.send_cq));
   EXPECT_TRUE(yields(a.recv_cq, flushed(1)));
   EXPECT_TRUE(yields(a.send_cq, flushed(1, 2)));
+}
+
+// Every QP uses both CQs, so each verb concerns a CQ on which the other thread has a batch open.
+TEST_F(PollBatch, V86_TwoThreadsDestroyCreateAndResetQpsInsideBatchesOnEachOthersCqs) {
+  const std::array cqs{make_extended_cq(device, 64), make_extended_cq(device, 64)};
+  std::barrier both_are_inside(2);
+  const auto serve = [&](size_t own) {
+    const auto make_qp = [&] { return Qp(device, a.pd.get(), cqs[own], cqs[1 - own]); };
+    Qp qp = make_qp();
+    for (uint64_t id = 0; id < 20; ++id) {
+      qp.connect_to(qp.address());
+      qp.move_to(IBV_QPS_ERR);
+      qp.post(repeat(wr::send(id), 2));
+      const OpenBatch batch = start_batch(device, cqs[own]);
+      both_are_inside.arrive_and_wait();
+      if (id % 2) {
+        qp.move_to(IBV_QPS_RESET);
+      } else {
+        qp.destroy();
+        qp = make_qp();
+      }
+      EXPECT_TRUE(match({read_completion(batch.get())}, flushed(id)));
+      EXPECT_FALSE(advance(batch));
+    }
+  };
+  std::future other = std::async(std::launch::async, serve, 1);
+  serve(0);
+  other.get();
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // The device does not come back, so each of these tests needs a fabric of its own. The fixture's
 // destructors check that everything can be destroyed, given RDMAV_ALLOW_DISASSOC_DESTROY.
 #include <algorithm>
+#include <future>
 
 #include "tests/contract/simulated/inject.h"
 #include "tests/support/fixture/pair.h"
@@ -17,6 +18,34 @@ class Removal : public Pair {
     EXPECT_EQ(device.wait_event().event_type, IBV_EVENT_DEVICE_FATAL);
   }
 };
+
+// The other two threads get a head start, in case they have to wait for the batch. Whether they do
+// is not asserted.
+TEST_F(Removal, V86_AQpIsDestroyedInsideABatchBesideAnotherDestroyAndTheEventThread) {
+  constexpr std::chrono::milliseconds kHeadStart(100);
+  const Cq cq = make_extended_cq(device, 64);
+  Qp own = a.make_qp(cq, cq);
+  Qp other = a.make_qp(cq, cq);
+  connect(own, other);
+  own.post(repeat(wr::recv(1), 2));
+  own.move_to(IBV_QPS_ERR);
+  inject("remove-device");
+
+  std::future<void> destroyer;
+  std::future<void> event_thread;
+  {
+    const OpenBatch batch = start_batch(device, cq);
+    destroyer = std::async(std::launch::async, [&] { other.destroy(); });
+    destroyer.wait_for(kHeadStart);
+    event_thread = std::async(std::launch::async, [&] { expect_fatal_event(); });
+    event_thread.wait_for(kHeadStart);
+    own.destroy();
+    EXPECT_TRUE(match({read_completion(batch.get())}, flushed(1)));
+  }
+  destroyer.get();
+  event_thread.get();
+  EXPECT_TRUE(is_empty(cq));
+}
 
 TEST_F(Removal, V93_ControlCallsGiveEioAndTheDataPathKeepsReturning) {
   inject("remove-device");

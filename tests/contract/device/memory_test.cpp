@@ -33,6 +33,24 @@ TEST_F(Memory, ARegionAppearsAtTheIovaThatItWasGiven) {
   expect_write({b.buffer.remote(0x64).address, mr->rkey}, 1, failed(1, IBV_WC_REM_ACCESS_ERR));
 }
 
+TEST_F(Memory, V74_TheRightsToBindAndToAtomicsAreAcceptedAndGrantNoWriting) {
+  constexpr unsigned kIdle = IBV_ACCESS_MW_BIND | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+  const Mr open(checked(ibv_reg_mr(b.pd.get(), b.buffer.data(), 64, kIdle | kFullAccess), "an MR"));
+  const Mr shut(checked(ibv_reg_mr_iova(b.pd.get(), b.buffer.data(), 64, 0, kIdle), "an MR"));
+  expect_write({b.buffer.remote().address, open->rkey}, 64, succeeded(1));
+  expect_write({0, shut->rkey}, 64, failed(1, IBV_WC_REM_ACCESS_ERR));
+}
+
+TEST_F(Memory, V74_DeviceMemoryTakesTheRightsToBindAndToAtomics) {
+  SKIP_BEFORE(kExtended, "has no device memory");
+  const Dm dm = make_dm(64);
+  const auto refusal_of = [&](unsigned access) {
+    return refusal<ibv_dereg_mr>(ibv_reg_dm_mr(a.pd.get(), dm.get(), 0, 64, access));
+  };
+  EXPECT_EQ(refusal_of(kZeroBased | IBV_ACCESS_MW_BIND | IBV_ACCESS_REMOTE_ATOMIC), 0);
+  EXPECT_EQ(refusal_of(IBV_ACCESS_ZERO_BASED | IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
+}
+
 TEST_F(Memory, AZeroBasedRegionIsAddressedByOffset) {
   SKIP_BEFORE(kLegacy, "has no zero-based regions");
   const Mr mr(checked(ibv_reg_mr(b.pd.get(), b.buffer.data() + kPageBytes, 5000, kZeroBased),

@@ -24,6 +24,16 @@ TEST_F(DmaBuf, AWriteLandsAtTheRegionsOffsetInTheBuffer) {
   EXPECT_TRUE(holds(b.buffer.bytes(0, 6000), 1));
 }
 
+TEST_F(DmaBuf, V74_ItTakesTheRightsToBindAndToAtomics) {
+  SKIP_BEFORE(kLegacy, "has no dma-buf regions");
+  const MemoryFile file(kPageBytes);
+  const auto refusal_of = [&](int access) {
+    return refusal<ibv_dereg_mr>(ibv_reg_dmabuf_mr(a.pd.get(), 0, 64, 0, file.fd(), access));
+  };
+  EXPECT_EQ(refusal_of(kFullAccess | IBV_ACCESS_MW_BIND | IBV_ACCESS_REMOTE_ATOMIC), 0);
+  EXPECT_EQ(refusal_of(IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
+}
+
 TEST_F(DmaBuf, ABadDescriptorOrRangeIsRefused) {
   SKIP_BEFORE(kLegacy, "has no dma-buf regions");
   const MemoryFile file(kPageBytes);

@@ -22,13 +22,32 @@ int fetch_page_entries(Mr& mr, void* address, size_t length) {
   return 0;
 }
 
-// A kernel gives EINVAL for an access flag that is newer than itself, as it does for a bad range.
-// Only trying again without such flags tells the two apart.
-bool lacks_access_flag(Pd& pd, void* address, size_t length, uint64_t iova, int access) {
-  int newer = IBV_ACCESS_ZERO_BASED | IBV_ACCESS_MW_BIND;
-  if (access & IBV_ACCESS_LOCAL_WRITE) newer |= IBV_ACCESS_REMOTE_ATOMIC;
+// The adapter has no atomics and no window can be bound, so these two flags grant nothing. Programs
+// pass them by habit and older kernels refuse them, so the kernel is not told.
+int drop_idle_rights(ibv_context* context, unsigned& access) {
+  if (access & IBV_ACCESS_REMOTE_ATOMIC && !(access & IBV_ACCESS_LOCAL_WRITE)) {
+    return refuse(context, EINVAL, "REMOTE_ATOMIC needs LOCAL_WRITE");
+  }
+  access &= ~(IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND);
+  return 0;
+}
+
+// `open` registers the MR with the access flags that it is given.
+template <class Open>
+ibv_mr* create_mr(ibv_pd* pd, unsigned access, Open open) {
+  const auto open_without_idle_rights = [&](Mr& mr) {
+    const int error = drop_idle_rights(pd->context, access);
+    return error ? error : open(mr, int(access));
+  };
+  return create<Mr>(pd->context, open_without_idle_rights, pd);
+}
+
+// A kernel that is older than the flag gives EINVAL for it, as it does for a bad range. Only trying
+// again without the flag tells the two apart.
+bool lacks_zero_based(Pd& pd, void* address, size_t length, uint64_t iova, int access) {
   driver::Mr trial{};
-  if (!(access & newer) || kernel::reg_mr(pd, address, length, iova, access & ~newer, trial)) {
+  if (!(access & IBV_ACCESS_ZERO_BASED) ||
+      kernel::reg_mr(pd, address, length, iova, access & ~IBV_ACCESS_ZERO_BASED, trial)) {
     return false;
   }
   ibv_cmd_dereg_mr(&trial);
@@ -38,8 +57,8 @@ bool lacks_access_flag(Pd& pd, void* address, size_t length, uint64_t iova, int 
 int open_host_memory(Mr& mr, void* address, size_t length, uint64_t iova, int access) {
   Pd& pd = mr.domain->kernel_pd();
   if (const int error = kernel::reg_mr(pd, address, length, iova, access, mr)) {
-    if (error == EINVAL && lacks_access_flag(pd, address, length, iova, access)) {
-      return refuse(pd.context, EOPNOTSUPP, "this kernel lacks an access flag of %#x", access);
+    if (error == EINVAL && lacks_zero_based(pd, address, length, iova, access)) {
+      return refuse(pd.context, EOPNOTSUPP, "this kernel lacks IBV_ACCESS_ZERO_BASED");
     }
     return checked(pd.context, error, "register the memory");
   }
@@ -54,28 +73,27 @@ int open_host_memory(Mr& mr, void* address, size_t length, uint64_t iova, int ac
 }  // namespace
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
-  const auto open = [&](Mr& mr) { return open_host_memory(mr, address, length, iova, access); };
-  return create<Mr>(pd->context, open, pd);
+  return create_mr(pd, access, [&](Mr& mr, int rights) {
+    return open_host_memory(mr, address, length, iova, rights);
+  });
 }
 
 ibv_mr* reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
                       int access) {
-  const auto open = [&](Mr& mr) {
+  return create_mr(pd, access, [&](Mr& mr, int rights) {
     return checked(pd->context,
-                   ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, &mr, nullptr),
+                   ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, rights, &mr, nullptr),
                    "register the dma-buf");
-  };
-  return create<Mr>(pd->context, open, pd);
+  });
 }
 
 ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, uint64_t offset, size_t length, unsigned access) {
-  const auto open = [&](Mr& mr) {
+  return create_mr(pd, access, [&](Mr& mr, int rights) {
     return checked(
         pd->context,
-        ibv_cmd_reg_dm_mr(pd, static_cast<driver::Dm*>(dm), offset, length, access, &mr, nullptr),
+        ibv_cmd_reg_dm_mr(pd, static_cast<driver::Dm*>(dm), offset, length, rights, &mr, nullptr),
         "register the device memory");
-  };
-  return create<Mr>(pd->context, open, pd);
+  });
 }
 
 int dereg_mr(ibv_mr* verbs) {

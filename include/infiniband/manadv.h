@@ -138,7 +138,10 @@ struct manadv_fmr_range {
  * Only the first range may start, and only the last may end, inside a page; iova has the same
  * offset in its page as the first range. access is a mask of IBV_ACCESS_LOCAL_WRITE, REMOTE_WRITE
  * and REMOTE_READ, and writing needs MRs with IBV_ACCESS_LOCAL_WRITE. The MRs cannot be
- * deregistered until the key is invalidated. No ranges at all undoes a mapping that was not posted.
+ * deregistered until the key is invalidated.
+ *
+ * No ranges at all unmaps the FMR: it undoes a mapping that was not posted, and kills a key that
+ * may be valid, which takes system calls. Do this after a flush, when the key's state is unknown.
  *
  * EINVAL  a hole, an empty range, one outside its MR or PD, more than max_pages, bad iova or access
  * EBUSY   the last registration has not completed, or no invalidation has been posted or received

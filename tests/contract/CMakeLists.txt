@@ -17,7 +17,8 @@ endif()
 
 # What only mana-sim can offer: the proposed kernel interface, injected events, known profiles.
 mana_test_program(contract_sim_test LIBRARIES test_fixture mana SOURCES
-  fmr/drain_test.cpp fmr/fixture.cpp fmr/misuse_test.cpp fmr/ping_test.cpp fmr/registration_test.cpp
+  fmr/drain_test.cpp fmr/fixture.cpp fmr/misuse_test.cpp fmr/ping_test.cpp fmr/recovery_test.cpp
+  fmr/registration_test.cpp
   simulated/dma_buf_test.cpp simulated/events_test.cpp simulated/features_test.cpp
   simulated/inject.cpp simulated/loss_test.cpp simulated/removal_test.cpp)
 target_compile_definitions(contract_sim_test PRIVATE
@@ -29,13 +30,16 @@ foreach(profile oldest legacy extended proposed)
   mana_suite(contract.long.${profile} PROGRAM contract_test PROFILE ${profile} FILTER *.Full_*
              LABELS full)
   mana_suite(contract.simulated.${profile} PROGRAM contract_sim_test PROFILE ${profile}
-             FILTER -*.Full_*:Removal.*:Lossy.*:OwnNetwork.*)
+             FILTER -*.Full_*:FmrLog.*:Removal.*:Lossy.*:OwnNetwork.*)
 endforeach()
 
 mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended FILTER -*.Full_*
            ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
 mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FILTER -*.Full_*
            ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)
+
+mana_suite(contract.proposed_with_legacy_wqes PROGRAM contract_test PROFILE proposed
+           FILTER Violations.*:States.* ENVIRONMENT MANA_WQE_FORMAT=legacy)
 
 foreach(profile legacy extended)
   foreach(rule V86 V93 V94)
@@ -50,6 +54,8 @@ mana_suite(contract.own_network PROGRAM contract_sim_test PROFILE legacy FILTER 
            LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/own_network)
 mana_suite(contract.fmr.unprivileged PROGRAM contract_sim_test PROFILE proposed
            FILTER FmrAvailability.* OPTIONS --unprivileged ENVIRONMENT MANA_TEST_UNPRIVILEGED=1)
+mana_suite(contract.fmr.log PROGRAM contract_sim_test PROFILE proposed FILTER FmrLog.*
+           ENVIRONMENT VERBS_LOG_LEVEL=1 VERBS_LOG_FILE=${CMAKE_CURRENT_BINARY_DIR}/fmr.log)
 mana_suite(contract.fmr.long PROGRAM contract_sim_test PROFILE proposed FILTER FmrPing.Full_*
            LABELS full TIMEOUT 1800)
 

@@ -282,6 +282,15 @@ std::map<uint32_t, ibv_wc_status> known_codes() {
   return statuses;
 }
 
+TEST(VendorCodes, V60_ThePeersBadKeyIsALocalErrorOfAReceive) {
+  for (const uint32_t code : {0x043, 0x083, 0x0c3}) {
+    Script s(Format::kLegacy);
+    s.qp.post(receive(1));
+    s.qp.fail_recv(static_cast<VendorError>(code));
+    EXPECT_EQ(s.cq.take(), "1 local access error") << code;
+  }
+}
+
 TEST(VendorCodes, V66_EachGivesItsStatusAndAnyOtherAGeneralError) {
   const std::map<uint32_t, ibv_wc_status> known = known_codes();
   Script s(Format::kLegacy);

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
 #include "tests/contract/fmr/fixture.h"
 
 namespace mana::test {
@@ -59,6 +64,53 @@ TEST_F(FmrMisuse, ABadMappingIsEinvalAndLeavesNothingToPost) {
   EXPECT_EQ(status_of_write({kIova, fmr.get()->rkey}), IBV_WC_REM_ACCESS_ERR);
   EXPECT_EQ(fmr.try_map({range_of(read_only, 0, 100)}, kIova, IBV_ACCESS_REMOTE_READ), 0);
   EXPECT_EQ(fmr.try_map({}), 0);
+}
+
+// Its suite turns libibverbs' log on.
+class FmrLog : public FmrMisuse {
+ protected:
+  // Whether the mapping is refused, with these words in the log.
+  static testing::AssertionResult logs(const char* words, const Fmr& fmr, const Ranges& ranges,
+                                       uint64_t iova = kIova, unsigned access = kFullAccess) {
+    const char* path = std::getenv("VERBS_LOG_FILE");
+    if (!path) return testing::AssertionFailure() << "VERBS_LOG_FILE is not set";
+    std::filesystem::resize_file(path, 0);
+    const int error = fmr.try_map(ranges, iova, access);
+    std::fflush(nullptr);
+    std::string line;
+    std::getline(std::ifstream(path), line);
+    return testing::AssertionResult(error && line.find(words) != std::string::npos) << line;
+  }
+};
+
+TEST_F(FmrLog, ARefusedMappingNamesTheRuleThatItBroke) {
+  const Buffer read_only(a.pd.get(), kPageBytes, 0);
+  const manadv_fmr_range page = one_page().front();
+  const Fmr fmr(a.pd, 2);
+  const std::pair<const char*, manadv_fmr_range> bad_ranges[] = {
+      {"has no MR", {nullptr, page.addr, 100}},
+      {"of the FMR's PD", range_of(b.buffer, 0, 100)},
+      {"MRs with LOCAL_WRITE", range_of(read_only, 0, 100)},
+      {"is empty", range_of(a.buffer, 0, 0)},
+      {"outside its MR", range_of(a.buffer, 0, a.buffer.size() + 1)},
+      {"more pages", range_of(a.buffer, 0, 3 * kPageBytes)}};
+  for (const auto& [words, range] : bad_ranges) {
+    EXPECT_TRUE(logs(words, fmr, {range})) << words;
+    EXPECT_TRUE(logs(words, fmr, {page, range})) << words;
+  }
+  constexpr uint64_t kLastPage = UINT64_MAX - kPageBytes + 1;
+  EXPECT_TRUE(logs("wrap", fmr, {range_of(a.buffer, 0, 2 * kPageBytes)}, kLastPage));
+  EXPECT_TRUE(logs("wrap", fmr, {page, page}, kLastPage));
+  EXPECT_TRUE(logs("more pages", fmr, {page, page, page}));
+  EXPECT_TRUE(logs("meet inside a page", fmr, {range_of(a.buffer, 0, 100), page}));
+  EXPECT_TRUE(logs("offset within a page", fmr, {page}, kIova + 8));
+  EXPECT_TRUE(logs("REMOTE_WRITE needs", fmr, {page}, kIova, IBV_ACCESS_REMOTE_WRITE));
+  EXPECT_TRUE(logs("access has more", fmr, {page}, kIova, IBV_ACCESS_MW_BIND));
+
+  a.qp.post(fmr.registration(1, {page}));
+  EXPECT_TRUE(logs("registration has not completed", fmr, {page}));
+  ASSERT_TRUE(yields(a.send_cq, succeeded(1)));
+  EXPECT_TRUE(logs("mapping no ranges kills the key", fmr, {page}));
 }
 
 TEST_F(FmrMisuse, AQpOfAnotherPdNeitherRegistersNorReachesNorInvalidates) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <unistd.h>
 
+#include "tests/support/extended.h"
 #include "tests/support/fixture/child.h"
 #include "tests/support/fixture/pair.h"
 
@@ -90,6 +91,28 @@ TEST_F(Violations, V59_AReadNeedsAWritableTargetButASendDoesNot) {
   EXPECT_TRUE(read_only.is_blank());
 }
 
+// No key of an ordinary PD can be invalidated.
+TEST_F(Violations, V52_AnInvalidationOfABadKeyFailsInItsTurn) {
+  const QpOptions options{.send_ops = kRcSendOps | IBV_QP_EX_WITH_LOCAL_INV};
+  if (!(device.attributes().device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) &&
+      qp_refusal(init_attributes(a.pd.get(), a.send_cq, a.recv_cq, options)) == EOPNOTSUPP) {
+    GTEST_SKIP() << "this QP has no LOCAL_INV, and the device does not promise it";
+  }
+  for (const uint32_t key : {0x77'7700U, a.buffer.remote().rkey}) {
+    for (const bool builders : {false, true}) {
+      reconnect(options);
+      const std::vector<Send> list{wr::send(0), wr::send(1), wr::local_inv(2, key).unsignaled(),
+                                   wr::send(3)};
+      builders ? post_batch(a.qp, list) : a.qp.post(list);
+      settle();
+      b.qp.post(repeat(wr::recv(0), 3));
+      EXPECT_TRUE(yields(a.send_cq, succeeded(0, 2) + failed(2, IBV_WC_LOC_PROT_ERR) + flushed(3)));
+      EXPECT_TRUE(yields(b.recv_cq, succeeded(0, 2)));
+      expect_responder_unaffected();
+    }
+  }
+}
+
 TEST_F(Violations, V60_BadRemoteMemoryIsARemoteAccessError) {
   for (const Forbidden& memory : forbidden_to(b, a)) {
     SCOPED_TRACE(memory.why);
@@ -97,6 +120,15 @@ TEST_F(Violations, V60_BadRemoteMemoryIsARemoteAccessError) {
       reconnect();
       expect_remote_failure(opcode, memory.remote, IBV_WC_REM_ACCESS_ERR);
     }
+  }
+}
+
+TEST_F(Violations, V60_TheReceiveOfAWriteWithABadKeyGetsALocalError) {
+  for (const Forbidden& memory : forbidden_to(b, a)) {
+    reconnect();
+    b.qp.post({wr::recv(1), wr::recv(2)});
+    a.qp.post(wr::write_with_imm(1, {a.buffer.sge(0, kLength)}, memory.remote, 7));
+    EXPECT_TRUE(yields(b.recv_cq, failed(1, IBV_WC_LOC_ACCESS_ERR) + flushed(2))) << memory.why;
   }
 }
 

@@ -157,7 +157,7 @@ class Fmr::TableWriter {
 
 int Fmr::map(std::span<const manadv_fmr_range> ranges, uint64_t start, unsigned access) {
   if (ranges.empty()) return unmap();
-  const std::optional<uint32_t> generation = state->begin_mapping();
+  std::optional<uint32_t> generation = state->begin_mapping();
   if (!generation) return refuse_while_busy();
 
   constexpr unsigned kWrites = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;

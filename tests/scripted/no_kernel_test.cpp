@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// The data path needs nothing from the allocator or the kernel.
+// The data path needs nothing from the allocator or the kernel, and failing a QP copes with a
+// sandbox.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <csignal>
 #include <cstddef>
 
+#include "providers/mana/kernel/threads.h"
 #include "tests/scripted/resources.h"
 #include "tests/scripted/script.h"
 
@@ -16,12 +21,12 @@ namespace {
 
 MANA_IN_BOTH_FORMATS(DataPath);
 
-// From here on, any system call but exit_group kills the process with SIGSYS.
-void forbid_system_calls() {
+// From here on, the system call `number` gets one seccomp verdict and all others the other.
+void filter_system_calls(uint32_t number, uint32_t its_verdict, uint32_t other_verdict) {
   sock_filter filter[]{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+                       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+                       BPF_STMT(BPF_RET | BPF_K, its_verdict),
+                       BPF_STMT(BPF_RET | BPF_K, other_verdict)};
   const sock_fprog program{std::size(filter), filter};
   check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? errno : 0, "prctl");
   check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) ? errno : 0, "seccomp");
@@ -59,11 +64,29 @@ TEST_P(DataPath, V11_PostingArmingAndPollingNeitherAllocateNorEnterTheKernel) {
   const auto traffic_is_clean = [&] {
     const ResourceWatch watch;
     const uint64_t commands = s.rig.kernel().command_count();
-    forbid_system_calls();
+    filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
     return run_traffic(s, link(sends), link({&request, 1}), kRounds) == 5 * kRounds &&
            watch.requests() == 0 && s.rig.kernel().command_count() == commands;
   };
   EXPECT_EXIT(syscall(SYS_exit_group, traffic_is_clean() ? 0 : 1), testing::ExitedWithCode(0), "");
+}
+
+// A slow machine can only lengthen the wait, so this cannot fail by chance.
+TEST(Sandbox, ASignalDoesNotShortenTheWaitThatStandsInForMembarrier) {
+  using namespace std::chrono;
+  const auto always_waits = [] {
+    filter_system_calls(SYS_membarrier, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+    std::signal(SIGALRM, [](int) {});
+    for (int round = 0; round < 300; ++round) {
+      const itimerval soon{.it_value = {.tv_usec = 1 + round % 30}};
+      check(setitimer(ITIMER_REAL, &soon, nullptr) ? errno : 0, "setitimer");
+      const auto start = steady_clock::now();
+      kernel::fence_all_threads();
+      if (steady_clock::now() - start < 50us) return false;
+    }
+    return true;
+  };
+  EXPECT_EXIT(syscall(SYS_exit_group, always_waits() ? 0 : 1), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

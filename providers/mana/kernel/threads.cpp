@@ -5,11 +5,25 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <ctime>
+
 namespace mana::kernel {
 namespace {
 
 bool membarrier(int command) {
   return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+// The deadline is absolute, so that signals can neither shorten the sleep nor prolong it for ever.
+void sleep_at_least(long nanoseconds) {
+  constexpr long kSecond = 1'000'000'000;
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  deadline.tv_nsec += nanoseconds;
+  deadline.tv_sec += deadline.tv_nsec / kSecond;
+  deadline.tv_nsec %= kSecond;
+  while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, nullptr) == EINTR) continue;
 }
 
 }  // namespace
@@ -22,7 +36,7 @@ void fence_all_threads() {
     return;
   }
   // A sandbox forbids the call. No CPU holds a store back for anywhere near this long.
-  usleep(50);
+  sleep_at_least(50'000);
 }
 
 }  // namespace mana::kernel

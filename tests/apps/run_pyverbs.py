@@ -10,6 +10,7 @@ import re
 import sys
 import unittest
 from pathlib import Path
+from typing import Any, cast
 
 passed = []
 
@@ -30,6 +31,7 @@ for file in sorted(Path("tests").glob("test_*.py")):
         assert isinstance(group, unittest.TestSuite)
         tests = [test for test in group if isinstance(test, unittest.TestCase)]
         suite.addTests(test for test in tests if not left_out.search(test.id()))
-result = unittest.TextTestRunner(verbosity=2, resultclass=Recorder).run(suite)
+# The type of `resultclass` differs between releases of mypy.
+result = unittest.TextTestRunner(verbosity=2, resultclass=cast(Any, Recorder)).run(suite)
 Path("passed").write_text("\n".join(passed))
 sys.exit(not result.wasSuccessful())

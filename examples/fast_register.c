@@ -152,12 +152,25 @@ static void serve_io(struct side* target) {
 
 // Setting up, as for any RC connection.
 
+// udev may have renamed the devices, and the first may be the adapter's Ethernet half.
+static bool is_mana_rdma(struct ibv_context* context) {
+  enum { MICROSOFT = 0x1414 };
+  struct ibv_device_attr attr;
+  // The oldest kernels report no vendor.
+  return ibv_query_device(context, &attr) == 0 && attr.max_qp_rd_atom > 0 &&
+         (attr.vendor_id == MICROSOFT || attr.vendor_id == 0);
+}
+
+// Without a name, the first MANA device that has RDMA.
 static struct ibv_context* open_device(const char* name) {
   struct ibv_device** list = ibv_get_device_list(NULL);
   struct ibv_context* context = NULL;
-  for (int i = 0; list && list[i] && !context; ++i) {
-    if (strcmp(ibv_get_device_name(list[i]), name) == 0)
-      context = checked(ibv_open_device(list[i]), "ibv_open_device");
+  for (int i = 0; list && list[i]; ++i) {
+    if (name && strcmp(ibv_get_device_name(list[i]), name) != 0) continue;
+    context = checked(ibv_open_device(list[i]), "ibv_open_device");
+    if (name || is_mana_rdma(context)) break;
+    ibv_close_device(context);
+    context = NULL;
   }
   if (list) ibv_free_device_list(list);
   return context;
@@ -259,14 +272,16 @@ static int unavailable(const char* device, const char* reason) {
 
 int main(int argc, char** argv) {
   require(argc == 1 || (argc == 2 && argv[1][0] != '-'), "usage", "fast_register [DEVICE]");
-  const char* device = argc == 2 ? argv[1] : "mana_0";
-  struct ibv_context* context = open_device(device);
-  if (!context) return unavailable(device, "there is no such device");
+  const char* name = argv[1];
+  struct ibv_context* context = open_device(name);
+  if (!context) return unavailable(name ? name : "MANA", "there is no such device");
   const int error = manadv_query_fmr(context, NULL);
   if (error) {
+    const int status = unavailable(
+        ibv_get_device_name(context->device),
+        error == EPERM ? "it needs CAP_SYS_RAWIO" : "the kernel lacks the proposed interface");
     ibv_close_device(context);
-    return unavailable(device, error == EPERM ? "it needs CAP_SYS_RAWIO"
-                                              : "the kernel lacks the proposed interface");
+    return status;
   }
 
   static struct side host;

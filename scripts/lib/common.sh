@@ -130,6 +130,11 @@ build() {
   quietly ninja -C "$tree" -j "$JOBS" "${@/%//all}"
 }
 
+# Prints the name of the RDMA device in this mana-sim. Only that device has GIDs.
+simulated_device() {
+  "$1" run --private -- sh -c 'ls -d /sys/class/infiniband/*/ports/1/gids/0' | cut -d/ -f5
+}
+
 # run_tests TREE EXCLUDED_LABELS [CTEST_OPTION...]
 run_tests() {
   ctest --test-dir "$BUILD_ROOT/$1" --parallel "$JOBS" --output-on-failure --no-tests=error \

@@ -52,6 +52,8 @@ mana_suite(contract.lossy PROGRAM contract_sim_test PROFILE proposed FILTER Loss
            OPTIONS --loss 5%)
 mana_suite(contract.own_network PROGRAM contract_sim_test PROFILE legacy FILTER OwnNetwork.*
            LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/own_network)
+mana_suite(contract.udev_names PROGRAM contract_sim_test PROFILE extended FILTER Features.*
+           OPTIONS --udev-names)
 mana_suite(contract.fmr.unprivileged PROGRAM contract_sim_test PROFILE proposed
            FILTER FmrAvailability.* OPTIONS --unprivileged ENVIRONMENT MANA_TEST_UNPRIVILEGED=1)
 mana_suite(contract.fmr.log PROGRAM contract_sim_test PROFILE proposed FILTER FmrLog.*

@@ -15,7 +15,7 @@ namespace mana::test {
 namespace {
 
 constexpr char kNode[] = "/dev/infiniband/uverbs0";
-constexpr char kLink[] = "/sys/class/infiniband/mana_0/device";
+constexpr char kLink[] = "/sys/class/infiniband_verbs/uverbs0/device";
 
 // The function that a fortified program is bound to, however this one was built.
 template <class Function>

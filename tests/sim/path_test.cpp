@@ -20,16 +20,21 @@ std::string first_line(const std::string& path) {
   return line;
 }
 
+std::string folder_of(const Device& device) {
+  return device.context()->device->ibdev_path;
+}
+
 TEST(Paths, TheNodeIsACharacterDeviceWithTheAnnouncedNumber) {
   const Device device;
+  const std::string node = device.context()->device->dev_name;
   struct stat by_path {};
   struct stat by_descriptor {};
-  ASSERT_EQ(stat("/dev//infiniband/uverbs0", &by_path), 0);
+  ASSERT_EQ(stat(("/dev//infiniband/" + node).c_str(), &by_path), 0);
   ASSERT_EQ(fstat(device.context()->cmd_fd, &by_descriptor), 0);
   for (const struct stat& status : {by_path, by_descriptor}) {
     EXPECT_TRUE(S_ISCHR(status.st_mode));
     EXPECT_EQ(std::to_string(major(status.st_rdev)) + ':' + std::to_string(minor(status.st_rdev)),
-              first_line("/sys/class/infiniband_verbs/uverbs0/dev"));
+              first_line("/sys/class/infiniband_verbs/" + node + "/dev"));
   }
   EXPECT_EQ(open("/dev/infiniband/uverbs9", O_RDWR), -1);
   EXPECT_EQ(errno, ENOENT);
@@ -47,7 +52,7 @@ TEST(Paths, OpenHonoursItsFlags) {
 }
 
 TEST(Paths, AResolvedLinkStaysInSys) {
-  const std::string parent = std::filesystem::canonical("/sys/class/infiniband/mana_0/device");
+  const std::string parent = std::filesystem::canonical(folder_of(Device()) + "/device");
   EXPECT_TRUE(parent.starts_with("/sys/devices/")) << parent;
   EXPECT_EQ(first_line(parent + "/vendor"), "0x1414");
 }
@@ -59,7 +64,7 @@ TEST(Paths, TheRestOfSysIsTheHosts) {
 
 TEST(Paths, CountersAreCurrentAtEachOpen) {
   Loopback loop;
-  const std::string counter = "/sys/class/infiniband/mana_0/ports/1/hw_counters/rx_bytes";
+  const std::string counter = folder_of(loop.device) + "/ports/1/hw_counters/rx_bytes";
   const uint64_t before = std::stoull(first_line(counter));
   ASSERT_TRUE(loop.write());
   EXPECT_GE(std::stoull(first_line(counter)), before + Loopback::kMessageBytes);

@@ -8,33 +8,52 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <span>
 #include <stdexcept>
 
 namespace mana::test {
 namespace {
 
-const char* default_device_name() {
-  const char* name = std::getenv("MANA_TEST_DEVICE");
-  return name ? name : "mana_0";
-}
-
-ibv_context* open_by_name(const char* name) {
+Context open_first(const std::function<bool(ibv_device*)>& suits, const std::string& what) {
   int count = 0;
   const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list(
       checked(ibv_get_device_list(&count), "ibv_get_device_list"), ibv_free_device_list);
   for (ibv_device* device : std::span(list.get(), count)) {
-    if (std::strcmp(ibv_get_device_name(device), name) == 0)
-      return checked(ibv_open_device(device), "ibv_open_device");
+    if (suits(device)) return Context(checked(ibv_open_device(device), "ibv_open_device"));
   }
-  throw std::runtime_error(fmt::format("there is no RDMA device named {}", name));
+  throw std::runtime_error("there is no " + what);
+}
+
+Context open_by_name(const char* name) {
+  return open_first(
+      [&](ibv_device* device) { return std::strcmp(ibv_get_device_name(device), name) == 0; },
+      fmt::format("RDMA device named {}", name));
+}
+
+// Asking sysfs opens no context. Only a device with RDMA has GIDs.
+bool is_mana_rdma(ibv_device* device) {
+  const std::string folder = device->ibdev_path;
+  std::string vendor;
+  std::ifstream(folder + "/device/vendor") >> vendor;
+  return vendor == "0x1414" && std::ifstream(folder + "/ports/1/gids/0");
+}
+
+Context open_default() {
+  const char* name = std::getenv("MANA_TEST_DEVICE");
+  return name ? open_by_name(name) : open_first(is_mana_rdma, "MANA device with RDMA");
 }
 
 }  // namespace
 
-Device::Device() : Device(default_device_name()) {}
-Device::Device(const char* name) : owned_(open_by_name(name)), context_(owned_.get()) {}
+Device::Device() : Device(open_default()) {}
+Device::Device(const char* name) : Device(open_by_name(name)) {}
+Device::Device(Context context) : owned_(std::move(context)), context_(owned_.get()) {}
 Device::Device(ibv_context* context) : context_(context) {}
+
+Device Device::ethernet() {
+  return Device(open_first(std::not_fn(is_mana_rdma), "Ethernet device"));
+}
 
 ibv_device_attr Device::attributes() const {
   ibv_device_attr attr{};

@@ -11,11 +11,13 @@ namespace mana::test {
 
 class Device {
  public:
-  // Opens the device that MANA_TEST_DEVICE names, by default mana_0.
+  // Opens the device that MANA_TEST_DEVICE names, by default the first MANA device with RDMA.
   Device();
   explicit Device(const char* name);
   // Borrows a context that a rig has opened.
   explicit Device(ibv_context* context);
+  // The simulator's other device, on the profiles that have two.
+  static Device ethernet();
 
   ibv_context* context() const { return context_; }
   ibv_device_attr attributes() const;
@@ -34,6 +36,8 @@ class Device {
   void set_patience_seconds(int seconds) { patience_seconds_ = seconds; }
 
  private:
+  explicit Device(Context context);
+
   Context owned_;
   ibv_context* context_;
   std::function<void()> idle_;

@@ -139,7 +139,7 @@ class Features : public Pair {
 
   // In DPDK's order. The later objects need the earlier, so a refusal of those throws.
   static Results try_ethernet() {
-    const Device ethernet(profile() == Profile::kOldest ? "mana_0" : "manae_0");
+    const Device ethernet = profile() == Profile::kOldest ? Device() : Device::ethernet();
     ibv_context* context = ethernet.context();
     manadv_ctx_allocators allocators{[](size_t size, void*) {
                                        return std::memset(std::aligned_alloc(kPageBytes, size), 0,
@@ -206,7 +206,7 @@ TEST_F(Features, ThePageSaysWhatEachVerbDoes) {
 
 // SPDK's target does this on each device, and gives up on all if one refuses.
 TEST_F(Features, ALargeIdleCqWorksOnTheEthernetDeviceToo) {
-  const Device ethernet(profile() == Profile::kOldest ? "mana_0" : "manae_0");
+  const Device ethernet = profile() == Profile::kOldest ? Device() : Device::ethernet();
   const Channel channel = make_channel(ethernet);
   const Cq cq(ethernet, 4096, channel.get());
   EXPECT_GE(cq.get()->cqe, 4096);

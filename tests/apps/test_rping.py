@@ -28,6 +28,20 @@ def test_loopback(fabric, profile, address):
         ping(simulated, address)
 
 
+def test_udev_names(fabric):
+    with fabric("legacy", "--udev-names") as simulated:
+        ping(simulated)
+
+
+def test_without_guest_rdma_connecting_gives_eproto(fabric):
+    with fabric("legacy", "--no-guest-rdma") as simulated:
+        server = simulated.start("rping -s -a 127.0.0.1")
+        server.until(lambda: simulated.is_listening("cm"))
+        client = simulated.start("rping -c -a 127.0.0.1 -C 1")
+        server.until_it_says("rdma_accept: Protocol error")
+        assert server.finish(status=None).status != 0 and client.finish(status=None).status != 0
+
+
 def test_own_qp(fabric, profile):
     with fabric(profile) as simulated:
         ping(simulated, both="-q")

@@ -59,11 +59,11 @@ def test_a_caller_that_is_something_else_is_refused():
             connection.sendall(b" " * size)
         result = report_of(listener, 1)
         assert result["checks"] == []
-        assert re.search("hung up|not mana-check", result["problems"][0]["description"])
+        assert re.search("hung up|not mana-check", result["problems"][-1]["description"])
 
 
 def test_a_peer_that_is_not_there(network):
-    problem = report(SIM, "run --", CALLER, status=1)["problems"][0]
+    problem = report(SIM, "run --", CALLER, status=1)["problems"][-1]
     assert problem["name"] == "no-peer" and "Connection refused" in problem["description"]
     problem = report(SIM, "run --", CALLER, "--gid-index 1", status=1)["problems"][0]
     assert problem["name"] == "no-gid" and "reached from 127.0.0.1" in problem["description"]

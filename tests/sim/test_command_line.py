@@ -69,6 +69,7 @@ def test_conflicting_options_are_refused_and_omitted_ones_are_not():
     refused = run(SIM, "run --profile legacy -- true", status=125)
     refused.says("running with --profile extended, which conflicts with --profile legacy")
     run(SIM, "run --memlock 1M -- true", status=125).says("running with no --memlock")
+    run(SIM, "run --no-guest-rdma -- true", status=125).says("conflicts with --no-guest-rdma")
     run(SIM, "run --loss 0.01 --seed 1 -- true")
     run(SIM, "run --", SIM, "status").says("profile extended")
     run(SIM, "run --fabric other --", SIM, "status").says("profile legacy").never_says("^context")

@@ -10,7 +10,8 @@ from harness.check import PATIENT_CHECK, all_checks, named, problems, report
 from harness.fabric import DEVICE, on_microsoft
 from harness.processes import run, sh, start, words
 
-NEED_PROPOSALS = "ud-send ud-immediate fast-registration local-invalidate send-invalidate mmq-order"
+NEED_PROPOSALS = """ud-send ud-immediate fast-registration local-invalidate send-invalidate
+    mmq-order failing-invalidate"""
 
 
 def passes(profile, abilities, skipped, **env):
@@ -117,12 +118,13 @@ struct ibv_context* ibv_open_device(struct ibv_device* device) {
         ("uc-send-offset", "if (at == 2) wr->send_flags = 0", "where 128 was due"),
         ("flush-psn", "if (at == 5) wr->opcode = IBV_WR_RDMA_WRITE", "ended with 'success'"),
         ("large-cq", "if (at == 1000) wr->send_flags = 0", "where 1000 was due"),
+        ("failing-invalidate", "wr->next = 0, wr->wr_id = 2", "where 0 was due"),
     ],
-    ids=["lost-opcode", "local-error", "lost-cqe", "false-success", "lost-completion"],
+    ids=["lost-opcode", "local-error", "lost-cqe", "false-success", "lost-completion", "order"],
 )
 def test_a_wrong_assumption_is_found(name, spoil, complaint):
     check = check_with(TAMPERING % spoil)
-    result = report(SIM, "run --profile extended --", check, "--only", name, status=1)
+    result = report(SIM, "run --profile proposed --", check, "--only", name, status=1)
     assert named(result, "failed") == [name] and complaint in result["checks"][0]["detail"]
 
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Fast registration and the memory-management queue, on a kernel with the proposed interface.
+#include <cstdlib>
+
 #include "tools/mana-check/checks/catalogue.h"
 
 namespace mana::check {
@@ -129,6 +131,23 @@ void check_mmq_order(Side& side) {
   }
 }
 
+// A legacy QP has no MMQ, so libmana writes a WRITE that must fail in the invalidation's place. The
+// SEND before it is held up for want of a receive, and must still succeed.
+void check_failing_invalidation(Side& side) {
+  setenv("MANA_WQE_FORMAT", "legacy", 1);
+  side.open();
+  if (side.leads) side.post({side.request(IBV_WR_SEND), invalidation(side.mr()->rkey)});
+  side.meet();
+  if (side.leads) {
+    side.expect(side.send_cq(), 0);
+    side.expect(side.send_cq(), kInvalidationId, IBV_WC_LOC_PROT_ERR);
+  } else {
+    settle();
+    side.post_receives({{}});
+    side.expect(side.recv_cq(), 0);
+  }
+}
+
 }  // namespace
 
 std::span<const Check> registration_checks() {
@@ -139,7 +158,9 @@ std::span<const Check> registration_checks() {
       {"send-invalidate", kFastRegistration, check_remote_invalidation,
        "SEND with invalidate kills a key"},
       {"mmq-order", kFastRegistration, check_mmq_order,
-       "registrations and sends wait for each other"}};
+       "registrations and sends wait for each other"},
+      {"failing-invalidate", kFastRegistration, check_failing_invalidation,
+       "LOCAL_INV on a legacy QP fails in its turn"}};
   return kChecks;
 }
 

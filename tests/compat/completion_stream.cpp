@@ -125,6 +125,7 @@ class Connection {
   }
 
   void stay_connected() {}
+  // NOLINTNEXTLINE(readability-make-member-function-const): all endings have one type.
   void move_to_error() { a_.qp.move_to(IBV_QPS_ERR); }
   void disconnect() {
     move_to_error();

@@ -22,7 +22,7 @@ if(MANA_CHECK)
 endif()
 if(BUILD_TESTING)
   include(cmake/testing.cmake)
-  list(APPEND folders tests/support tests/datapath tests/contract)
+  list(APPEND folders tests/support tests/datapath tests/libibverbs tests/contract)
 endif()
 if(BUILD_TESTING AND MANA_SIM)
   list(APPEND folders

@@ -5,6 +5,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "providers/mana/kernel/libibverbs.h"
 #include "providers/mana/kernel/messages.h"
@@ -21,11 +22,14 @@ uapi::CqCommand payload_of(const CqRequest& request) {
 }
 
 template <class In, class Out>
-int send_create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr& attr, const In& in, Out& out,
+int send_create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr, const In& in, Out& out,
                    size_t in_bytes = sizeof(In), size_t out_bytes = sizeof(Out)) {
   Command<ib_uverbs_create_qp, In> command{.payload = in};
   Response<ib_uverbs_create_qp_resp, Out> response;
-  const int error = ibv_cmd_create_qp(&pd, &qp, &attr, &command, command.bytes_with(in_bytes),
+  // Releases 36 and 37 take the padding at the end of the attributes for a comp_mask.
+  ibv_qp_init_attr_ex padded{};
+  std::memcpy(&padded, &attr, offsetof(ibv_qp_init_attr_ex, comp_mask));
+  const int error = ibv_cmd_create_qp(&pd, &qp, &padded, &command, command.bytes_with(in_bytes),
                                       &response, response.bytes_with(out_bytes));
   out = response.payload;
   return error;
@@ -127,25 +131,25 @@ int remove_cq_ring(ibv_cq& cq, uint32_t handle) {
   return destroy_result(error);
 }
 
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::RcQpCommand& command,
-              uapi::RcQpResponse& response) {
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::RcQpCommand& command, uapi::RcQpResponse& response) {
   if (command.comp_mask != 0) return send_create_qp(pd, qp, attr, command, response);
   return send_create_qp(pd, qp, attr, command, response, uapi::RcQpCommand::kBaseBytes,
                         uapi::RcQpResponse::kBaseBytes);
 }
 
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::UcQpCommand& command,
-              uapi::UcQpResponse& response) {
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::UcQpCommand& command, uapi::UcQpResponse& response) {
   return send_create_qp(pd, qp, attr, command, response);
 }
 
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const proposed::UdQpCommand& command,
-              proposed::UdQpResponse& response) {
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const proposed::UdQpCommand& command, proposed::UdQpResponse& response) {
   return send_create_qp(pd, qp, attr, command, response);
 }
 
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::RawQpCommand& command,
-              uapi::RawQpResponse& response) {
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::RawQpCommand& command, uapi::RawQpResponse& response) {
   return send_create_qp(pd, qp, attr, command, response);
 }
 

@@ -42,14 +42,14 @@ int add_cq_ring(const CqRequest& request, CreatedCq& created);
 int remove_cq_ring(ibv_cq& cq, uint32_t handle);
 
 // An RC command without flags goes out in the short form that every kernel knows.
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::RcQpCommand& command,
-              uapi::RcQpResponse& response);
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::UcQpCommand& command,
-              uapi::UcQpResponse& response);
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr,
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::RcQpCommand& command, uapi::RcQpResponse& response);
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::UcQpCommand& command, uapi::UcQpResponse& response);
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
               const uapi::proposed::UdQpCommand& command, uapi::proposed::UdQpResponse& response);
-int create_qp(ibv_pd& pd, ibv_qp& qp, ibv_qp_init_attr attr, const uapi::RawQpCommand& command,
-              uapi::RawQpResponse& response);
+int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,
+              const uapi::RawQpCommand& command, uapi::RawQpResponse& response);
 int create_rss_qp(driver::Qp& qp, ibv_qp_init_attr_ex& attr, const uapi::RssQpCommand& command,
                   uapi::RssQpResponse& response);
 int modify_qp(ibv_qp& qp, ibv_qp_attr attr, int mask);

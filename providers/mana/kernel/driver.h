@@ -126,7 +126,7 @@ struct Function<Result(Arguments...)> {
   F(ibv_cmd_create_cq, int(ibv_context*, int entries, ibv_comp_channel*, int vector, ibv_cq*,      \
                            void* command, size_t, void* response, size_t))                         \
   F(ibv_cmd_destroy_cq, int(ibv_cq*))                                                              \
-  F(ibv_cmd_create_qp, int(ibv_pd*, ibv_qp*, ibv_qp_init_attr*, void* command, size_t,             \
+  F(ibv_cmd_create_qp, int(ibv_pd*, ibv_qp*, ibv_qp_init_attr_ex* plain, void* command, size_t,    \
                            void* response, size_t))                                                \
   F(ibv_cmd_create_qp_ex2, int(ibv_context*, driver::Qp*, ibv_qp_init_attr_ex*, void* command,     \
                                size_t, void* response, size_t, void* since_64))                    \

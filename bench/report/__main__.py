@@ -117,7 +117,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m bench.report", description=__doc__)
     parser.add_argument("--program", type=Path, required=True, help="mana-bench")
     parser.add_argument("--reference", type=Path, help="an rdma-core with Microsoft's provider")
-    parser.add_argument("--ours", type=Path, help="a build of our provider for that rdma-core")
+    parser.add_argument("--ours", type=Path, help="a build tree of our provider")
     parser.add_argument("--results", type=Path, help="the folder for samples and profiles")
     parser.add_argument("--rounds", type=int)
     parser.add_argument("command", choices=COMMANDS)

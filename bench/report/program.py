@@ -51,7 +51,7 @@ class Comparison:
     """Two providers that load into the same libibverbs."""
 
     reference: Path  # the prefix of an rdma-core, with libibverbs and Microsoft's provider
-    ours: Path  # the prefix of our provider, built for that rdma-core
+    ours: Path  # a build tree of our provider
 
     def environment(self, subject: str) -> dict[str, str]:
         prefix = self.reference if subject == MICROSOFT else self.ours

@@ -144,5 +144,10 @@ run_tests() {
 # The optimised tree, which scripts/test, scripts/demo and scripts/bench share.
 configure_release() { configure release -DCMAKE_BUILD_TYPE=Release "$@"; }
 
+# The tree with sanitizers, which scripts/test and scripts/test-releases share.
+configure_asan() {
+  configure asan -DCMAKE_BUILD_TYPE=Dev -DMANA_SANITIZE=address,undefined -DMANA_CHECK=OFF
+}
+
 # shellcheck disable=SC2034
 readonly PRODUCT_FOLDERS=(providers/mana sim/preload tools/mana-sim examples)

@@ -29,19 +29,25 @@ build_tools() {
   build release "${PRODUCT_FOLDERS[@]}" tools/mana-check
 }
 
-# with_provider TREE RDMA_CORE_PREFIX COMMAND... runs on that libibverbs and that tree's provider.
-with_provider() {
-  local libraries=$BUILD_ROOT/$1/lib
-  env RDMAV_DRIVERS="$libraries/libmana" LD_LIBRARY_PATH="$libraries:$2/lib" "${@:3}"
+# A prefix that brings its own C library has this too.
+readonly OWN_LOADER=lib/ld-linux-x86-64.so.2
+
+# simulate_with TREE RDMA_CORE_PREFIX PROFILE PROGRAM... runs it in the simulator, on that tree's
+# provider and that prefix's libibverbs.
+simulate_with() {
+  local libraries=$BUILD_ROOT/$1/lib loader=()
+  [[ ! -e $2/$OWN_LOADER ]] || loader=("$2/$OWN_LOADER")
+  "$BUILD_ROOT/release/bin/mana-sim" run --private --strict --provider system --profile "$3" -- \
+    env RDMAV_DRIVERS="$libraries/libmana" LD_LIBRARY_PATH="$libraries:$2/lib" \
+    "${loader[@]}" "${@:4}"
 }
 
 # run_traffic TREE RDMA_CORE_PREFIX
 run_traffic() {
-  local sim=$BUILD_ROOT/release/bin/mana-sim profile output
+  local profile output
   for profile in legacy proposed; do
-    output=$(with_provider "$1" "$2" "$sim" run --private --strict --provider system \
-      --profile "$profile" -- "$BUILD_ROOT/release/bin/mana-check" --timeout 60 2>&1) ||
-      die "$output"
+    output=$(simulate_with "$1" "$2" "$profile" "$BUILD_ROOT/release/bin/mana-check" \
+      --timeout 60 2>&1) || die "$output"
     [[ $output == *"provider    $BUILD_ROOT/$1/lib/"* && $output == *"libibverbs  $2/"* ]] ||
       die "other libraries were loaded: $output"
     say "$profile: $(grep '^Checks:' <<<"$output")"

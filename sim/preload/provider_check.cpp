@@ -44,9 +44,8 @@ bool is_wrong_provider_loaded() {
   const char* loaded = *wanted ? first_loaded_provider() : nullptr;
   if (!loaded || is_same_file(loaded, wanted)) return false;
   dprintf(STDERR_FILENO,
-          "mana-sim: this program loaded %s instead of %s, so it may not open the device. If it "
-          "links that library, put ours in LD_PRELOAD. To use that library, choose --provider "
-          "system.\n",
+          "mana-sim: this program loaded %s instead of %s, so it may not open the device. Put the "
+          "latter in LD_PRELOAD, or choose --provider system.\n",
           loaded, wanted);
   return true;
 }

@@ -87,9 +87,10 @@ class Forks : public testing::Test {
 TEST_F(Forks, ASlotAddedAnywhereMovesTheLaterOnes) {
   for (size_t added = 0; added <= original.slots.back() + 1u; ++added) {
     SCOPED_TRACE(added);
-    const std::string doubt = measure({.translate = [&](OperationTable& table) {
-                                        std::shift_left(table.begin() + added, table.end(), 1);
-                                      }},
+    const std::string doubt = measure({.translate =
+                                           [&](OperationTable& table) {
+                                             std::shift_left(table.begin() + added, table.end(), 1);
+                                           }},
                                       layout);
     // Beside create_cq_ex, nothing tells which of the two slots is the new one.
     if (added == SLOT_OF(create_cq_ex) || added == SLOT_OF(create_cq_ex) + 1u) {

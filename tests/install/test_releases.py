@@ -54,7 +54,7 @@ def test_a_fork_is_served_unless_its_table_cannot_be_verified(scratch):
     libibverbs = Path(setting("IBVERBS_LIBRARY"))
     source = SOURCE / "tests/install/fork.c"
     compile_c("-shared -fPIC -o fork.so", source, "-Wl,--no-as-needed", libibverbs)
-    # create_cq_ex is in one of the slots 16 to 19, by release. Nothing tells it from a new neighbour.
+    # create_cq_ex has a slot from 16 to 19, by release. Nothing tells it from a new neighbour.
     declined = 0
     for slot in 0, *range(15, 22), 60:
         fork = {"LD_PRELOAD": scratch / "fork.so", "ADDED_SLOT": slot}

@@ -138,14 +138,10 @@ struct Evidence {
 };
 
 // A public field is as far from the ibv_context in every release that has it.
-#define MANA_FIELD(field)                                 \
-  ptrdiff_t{offsetof(verbs_context, field)} - ptrdiff_t { \
-    offsetof(verbs_context, context)                      \
-  }
-#define MANA_EVIDENCE(name, ...)                                          \
-  Evidence {                                                              \
-    "the slot of " #name, offsetof(driver::Operations, name), __VA_ARGS__ \
-  }
+#define MANA_FIELD(field) \
+  (ptrdiff_t(offsetof(verbs_context, field)) - ptrdiff_t(offsetof(verbs_context, context)))
+#define MANA_EVIDENCE(name, ...) \
+  (Evidence{"the slot of " #name, offsetof(driver::Operations, name), __VA_ARGS__})
 #define MANA_COPIED(name, field) MANA_EVIDENCE(name, MANA_FIELD(field))
 #define MANA_BETWEEN(name, before, after) MANA_EVIDENCE(name, MANA_FIELD(before), MANA_FIELD(after))
 #define MANA_CALLED(name, verb) MANA_EVIDENCE(name, 0, {}, verb)

@@ -16,22 +16,18 @@
 #define MANA_QUOTE(name) #name
 
 namespace mana::kernel {
-namespace linked {
 
-#define MANA_DECLARE(name, signature) extern char name asm(MANA_QUOTE(name));
+#define MANA_DECLARE(name, signature) extern char linked_##name asm(MANA_QUOTE(name));
 MANA_SYMBOLS(MANA_DECLARE)
-[[gnu::weak]] extern char verbs_log asm("__verbs_log");
-
-}  // namespace linked
+[[gnu::weak]] extern char linked_log asm("__verbs_log");
 
 void* find_symbol(const char* name) {
   struct Symbol {
     const char* name;
     void* address;
   };
-#define MANA_ENTRY(name, signature) {MANA_QUOTE(name), &linked::name},
-  static constinit const Symbol kSymbols[] = {
-      MANA_SYMBOLS(MANA_ENTRY){"__verbs_log", &linked::verbs_log}};
+#define MANA_ENTRY(name, signature) {MANA_QUOTE(name), &linked_##name},
+  static constinit const Symbol kSymbols[] = {MANA_SYMBOLS(MANA_ENTRY){"__verbs_log", &linked_log}};
   for (const Symbol& symbol : kSymbols) {
     if (std::strcmp(symbol.name, name) == 0) return symbol.address;
   }

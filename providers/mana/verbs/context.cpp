@@ -22,7 +22,7 @@ bool is_readable(int fd) {
 }  // namespace
 
 ibv_context* Context::open(ibv_device* device, int cmd_fd, const driver::Operations& operations) {
-  ibv_context* context = kernel::new_context(device, cmd_fd, sizeof(Context*));
+  ibv_context* context = kernel::new_context(device, cmd_fd, sizeof(void*));
   if (!context) return nullptr;
   Context* opened = create<Context>(context, [&](Context& made) { return made.start(context); });
   if (!opened) {

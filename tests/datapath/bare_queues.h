@@ -115,10 +115,9 @@ class BareQp {
                         .rollback = &rollback_},
             .format = Format::kLegacyRc,
             .ring = {send_ring_, number_},
-            .read_ring = {read_ring_, read_queue().id()},
+            .reads = {{read_ring_, read_queue().id()}, 1},
             .depth = kDepth,
             .max_sges = 1,
-            .max_read_sges = 1,
             .max_message_bytes = 1 << 24,
             .notifier = cq_.queue.notifier(),
             .shared = true};

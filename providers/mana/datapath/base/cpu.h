@@ -7,6 +7,17 @@
 
 // For the steps of a hot loop, whose constant arguments must fold away at every optimisation level.
 #define MANA_INLINE __attribute__((always_inline)) inline
+#define MANA_INLINE_LAMBDA __attribute__((always_inline))
+
+// Asserts that the members from `first` to `last` of a class that is aligned to a cache line lie in
+// no more than `lines` of them. The compilers define offsetof for classes with bases too.
+// clang-format off
+#define MANA_ASSERT_CACHE_LINES(Class, first, last, lines)                                   \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Winvalid-offsetof\"")    \
+  static_assert((offsetof(Class, last) + sizeof(last) - 1) / ::mana::cpu::kCacheLineBytes -  \
+                offsetof(Class, first) / ::mana::cpu::kCacheLineBytes < (lines));            \
+  _Pragma("GCC diagnostic pop")
+// clang-format on
 
 namespace mana::cpu {
 
@@ -15,12 +26,6 @@ inline constexpr size_t kCacheLineBytes = 64;
 // Keeps the compiler from turning a short loop of stores into a call of memset.
 MANA_INLINE void keep_loop() {
   asm volatile("");
-}
-
-// The address may lie outside the object.
-MANA_INLINE void prefetch_for_writing(const void* object, size_t offset) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(object) + offset),
-                     1);
 }
 
 #if defined(__x86_64__)

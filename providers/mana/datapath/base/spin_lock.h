@@ -15,10 +15,12 @@ class SpinLock {
   bool shared() const { return shared_; }
 
   MANA_INLINE void lock() {
-    if (!shared_) return;
-    while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-        while (held_.load(std::memory_order_relaxed)) cpu::relax();
-      }
+    if (!shared_ || !held_.exchange(true, std::memory_order_acquire)) [[likely]] {
+      return;
+    }
+    do {
+      while (held_.load(std::memory_order_relaxed)) cpu::relax();
+    } while (held_.exchange(true, std::memory_order_acquire));
   }
   MANA_INLINE void unlock() { held_.store(false, std::memory_order_release); }
 

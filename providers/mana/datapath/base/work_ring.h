@@ -36,33 +36,38 @@ MANA_INLINE void clear_slot(std::byte* to) {
   std::memset(to, 0, gdma::kSgeBytes);
 }
 
+// There must be at least one.
+MANA_INLINE void clear_slots(std::byte* first, const std::byte* end) {
+  do {
+    clear_slot(first);
+    cpu::keep_loop();
+  } while ((first += gdma::kSgeBytes) != end);
+}
+
 MANA_INLINE void store_sge(std::byte* to, const gdma::Sge& sge) {
   store_slot(to, sge.address, gdma::word_pair(sge.key, sge.length));
 }
 
-// One rotation swaps length and key into the adapter's order.
-MANA_INLINE void store_sge(std::byte* to, const ibv_sge& sge) {
+// Stores limit the speed of a list, so there an SGE moves as one vector. A lone request's SGE may
+// still be on its way to the cache, where a vector load would stall.
+enum class SgeCopy : bool { kByHalves, kAsVector };
+
+// Length and key change places on their way to the adapter.
+MANA_INLINE void store_sge(std::byte* to, const ibv_sge& sge, SgeCopy copy = SgeCopy::kByHalves) {
   static_assert(offsetof(ibv_sge, length) == 8 && offsetof(ibv_sge, lkey) == 12);
+  using Words = uint32_t __attribute__((vector_size(gdma::kSgeBytes)));
+  if (copy == SgeCopy::kAsVector) {
+    const auto words = std::bit_cast<Words>(sge);
+    return store(to, Words{words[0], words[1], words[3], words[2]});
+  }
   uint64_t length_and_key;
   std::memcpy(&length_and_key, reinterpret_cast<const std::byte*>(&sge) + 8, 8);
   store_slot(to, sge.addr, std::rotl(length_and_key, 32));
 }
 
-// Stores limit the speed of a list, so there an SGE moves as one vector. A lone request's SGE may
-// still be in registers or on its way to the cache, where a vector load would stall.
-enum class SgeCopy : bool { kByHalves, kAsVector };
-
 // For a list of at most one.
 MANA_INLINE void store_only_sge(std::byte* to, SgeList sges, SgeCopy copy) {
-  using Words = uint32_t __attribute__((vector_size(gdma::kSgeBytes)));
-  if (sges.empty()) {
-    store_sge(to, gdma::kDummySge);
-  } else if (copy == SgeCopy::kAsVector) {
-    const auto words = std::bit_cast<Words>(sges[0]);
-    store(to, Words{words[0], words[1], words[3], words[2]});
-  } else {
-    store_sge(to, sges[0]);
-  }
+  sges.empty() ? store_sge(to, gdma::kDummySge) : store_sge(to, sges[0], copy);
 }
 
 // Positions are free-running byte counts. A WQE may continue at the ring's start after any of its
@@ -79,14 +84,15 @@ class WorkRing {
 
   uint32_t bytes_to_end(uint32_t position) const { return (~position & mask_) + 1; }
 
-  // Fills the `bytes` of slots at `position` with the list, and one that is left with zeros.
-  MANA_INLINE void store_sges(uint32_t position, uint32_t bytes, SgeList sges) const {
+  // Fills the `bytes` of slots at `position` with the list, and those that are left with zeros.
+  MANA_INLINE void store_sges(uint32_t position, SgeList sges, uint32_t bytes) const {
+    const WorkRing ring = *this;  // no store can change a copy, so it stays in registers
     const uint32_t end = position + bytes;
     for (const ibv_sge& sge : sges) {
-      store_sge(at(position), sge);
+      store_sge(ring.at(position), sge, SgeCopy::kAsVector);
       position += gdma::kSgeBytes;
     }
-    if (position != end) clear_slot(at(position));
+    for (; position != end; position += gdma::kSgeBytes) clear_slot(ring.at(position));
   }
 
   // Writes the WQE of a receive or of a READ's destination, and returns its size.
@@ -102,7 +108,7 @@ class WorkRing {
     if (count <= 1) {
       store_only_sge(wqe + kSmallOobEnd, sges, copy);
     } else {
-      store_sges(position + kSmallOobEnd, bytes - kSmallOobEnd, sges);
+      store_sges(position + kSmallOobEnd, sges, bytes - kSmallOobEnd);
     }
     return bytes;
   }

@@ -19,50 +19,50 @@ bool serve(Tracker& tracker, Completions& out) {
 }  // namespace
 
 [[gnu::noinline]] int CompletionQueue::lock_and_poll(int capacity, ibv_wc* completions) {
-  if (capacity <= 0 || attention_.reasons()) [[unlikely]] {
+  if (wants_attention() || capacity <= 0) [[unlikely]] {
     return poll_with_attention(capacity, completions);
   }
   lock_.lock();
-  if (!take_sole_completion(*completions)) return poll_on(capacity, {completions, capacity});
-  if (capacity != 1 && !rings_.first()->empty())
-    return poll_on(capacity, {completions + 1, capacity - 1});
+  if (wants_attention() || !take_sole_completion(*completions)) {
+    return poll_healthy_and_unlock(capacity, {completions, capacity});
+  }
+  if (capacity != 1 && !rings_.first()->empty()) {
+    return poll_healthy_and_unlock(capacity, {completions + 1, capacity - 1});
+  }
   lock_.unlock();
   return 1;
 }
 
-[[gnu::noinline]] int CompletionQueue::poll_on(int capacity, Completions out) {
-  if (!take_common(out)) [[unlikely]] {
-    return finish_poll(capacity, out);
+[[gnu::noinline]] int CompletionQueue::poll_healthy_and_unlock(int capacity, Completions out) {
+  if (!take_from_healthy_qps(out)) [[unlikely]] {
+    return poll_any_and_unlock(capacity, out);
   }
   lock_.unlock();
   return capacity - int(out.room);
 }
 
-// A CQ that has grown always wants attention, and its empty poll should not take the lock either.
+// An empty poll takes no lock even if the CQ has several rings.
 [[gnu::noinline]] int CompletionQueue::poll_with_attention(int capacity, ibv_wc* completions) {
-  const CqRing* ring = rings_.first();
-  const bool several = ring->next_ring();
-  while (ring && ring->empty()) ring = ring->next_ring();
-  if (several && !ring && attention_.reasons() == Attention::kMoreRings) return 0;
+  if (idle_in_several_rings()) return 0;
   lock_.lock();
-  // Only a poll clears this, so no poller takes a ring that has just left for the only one.
-  if (!rings_.first()->next_ring()) attention_.clear(Attention::kMoreRings);
-  capacity = std::max(capacity, 0);
-  return finish_poll(capacity, {completions, capacity});
+  if (capacity <= 0) return poll_any_and_unlock(0, {completions, 0});
+  return poll_healthy_and_unlock(capacity, {completions, capacity});
 }
 
-[[gnu::noinline]] int CompletionQueue::finish_poll(int capacity, Completions out) {
-  const int error = take_rest(out);
+[[gnu::noinline]] int CompletionQueue::poll_any_and_unlock(int capacity, Completions out) {
+  const int error = take_from_any_qp(out);
   lock_.unlock();
   return out.room == capacity ? -error : capacity - int(out.room);
 }
 
 // While there is a backlog new CQEs join it, so neither they nor a flush can starve the other.
-int CompletionQueue::take_rest(Completions& out) {
+int CompletionQueue::take_from_any_qp(Completions& out) {
+  // Only a poll clears this, so no poller mistakes a ring that has just left for the only one.
+  if (!rings_.first()->next_ring()) attention_.clear(Attention::kMoreRings);
   // First as well as last, or QPs that fill every poll would keep a failure from ever showing.
   if (!out.full() && !failures_.empty()) run_failure_handler();
   do {
-    if (attention_.reasons() & Attention::kAlerts) notifier_.move_alerts_to(backlog_);
+    if (attention_.reasons() & Attention::kAlerts) follow_alerts();
     read_rings([&](Tracker* tracker) {
       if (tracker && !(backlog_.empty() && serve(*tracker, out))) postpone(*tracker);
       return !out.full() || attention_.reasons();
@@ -141,9 +141,16 @@ MANA_INLINE Tracker* CompletionQueue::apply(const gdma::Cqe& cqe) {
   return tracker;
 }
 
-void CompletionQueue::postpone(Tracker& tracker) {
-  backlog_.push_back(tracker);
-  attention_.raise(Attention::kBacklog);
+void CompletionQueue::leave_backlog(Tracker& tracker) {
+  backlog_.remove(tracker);
+  if (backlog_.empty()) attention_.clear(Attention::kBacklog);
+}
+
+void CompletionQueue::follow_alerts() {
+  notifier_.take_alerts([this](Tracker& tracker) {
+    visit(tracker, [](auto& side) { side.follow_alert(); });
+    postpone(tracker);
+  });
 }
 
 void CompletionQueue::serve_backlog(Completions& out) {
@@ -219,6 +226,7 @@ void CompletionQueue::detach(Tracker& tracker) {
 
 void CompletionQueue::reset(Tracker& tracker) {
   const Guard guard(lock_);
+  tracker.hold_doorbells(true);
   absorb_rings();
   forget(tracker);
 }
@@ -226,24 +234,19 @@ void CompletionQueue::reset(Tracker& tracker) {
 void CompletionQueue::forget(Tracker& tracker) {
   visit(tracker, [](auto& side) { side.reset(); });
   notifier_.forget(tracker);
-  backlog_.remove(tracker);
+  leave_backlog(tracker);
   failures_.remove(tracker);
-  if (backlog_.empty()) attention_.clear(Attention::kBacklog);
   if (failures_.empty()) attention_.clear(Attention::kFailures);
 }
 
 void CompletionQueue::hold_doorbells(SendTracker& tracker, bool hold) {
   const Guard guard(lock_);
-  tracker.hold_doorbells(hold);
-  if (!hold) {
-    Completions no_room{};
-    if (!tracker.serve(no_room)) postpone(tracker);
-  }
+  hold ? tracker.hold_doorbells(true) : tracker.release_doorbells();
 }
 
 bool CompletionQueue::holds_more_than(uint32_t count) {
   const Guard guard(lock_);
-  notifier_.move_alerts_to(backlog_);
+  follow_alerts();
   absorb_rings();
   uint64_t found = 0;
   for (Tracker& tracker : backlog_) {

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Polling. Common CQEs turn into work completions on the spot; a progress CQE with more of them
-// than the caller has room for stays in the ring until the last is out. Other CQEs are applied to
-// their shadow queues, and a tracker that then cannot deliver (no room, or its QP is flushing)
-// joins the backlog, which later polls serve in turn.
+// Polling. A CQE is applied to its QP's tracker and consumed at once. A tracker that then has more
+// completions than the caller has room for, or whose QP is flushing, joins the backlog, which later
+// polls serve.
 #pragma once
 
 #include "providers/mana/datapath/poll/notifier.h"
@@ -22,20 +21,30 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
     return idle() ? 0 : lock_and_poll(capacity, completions);
   }
 
-  // Takes no lock. The ring is read first: a poller raises its backlog before it moves on.
+  // These take no lock. A CQ is idle if either says so. The rings are read first, because a
+  // poller raises its backlog before it moves past a CQE.
   MANA_INLINE bool idle() const {
     const gdma::Cqe* cqe;
     const auto slot = uint32_t(rings_.first()->peek(cqe));
     return (slot | attention_.reasons()) == 0;
   }
+  MANA_INLINE bool idle_in_several_rings() const {
+    const CqRing* ring = rings_.first();
+    if (!ring->next_ring()) return false;
+    while (ring && ring->empty()) ring = ring->next_ring();
+    return !ring && attention_.reasons() == Attention::kMoreRings;
+  }
+  bool wants_attention() const { return attention_.reasons(); }
 
   // The steps of a poll, from the cheapest to the most general, for a caller that holds the lock.
-  // The first two return false if the next must follow, and need room for one completion. The last
-  // may release the lock for a while, and returns the error for a poll that delivers nothing, or 0.
+  // The first two need room for a completion, call nothing, and return false if the next must
+  // follow. The last may release the lock for a while, and returns the error for a poll that
+  // delivers nothing, or 0.
   SpinLock& lock() { return lock_; }
-  bool take_sole_completion(ibv_wc& completion);
-  bool take_common(Completions& out);
-  int take_rest(Completions& out);
+  bool take_sole_completion(ibv_wc& wc);
+  bool take_one_of_several(ibv_wc& wc);
+  bool take_from_healthy_qps(Completions& out);
+  int take_from_any_qp(Completions& out);
 
   // From now on, a poll that has nothing to deliver gives -error and reads no CQE.
   void fail_polls(int error);
@@ -64,23 +73,27 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
  private:
   int lock_and_poll(int capacity, ibv_wc* completions);
-  int poll_on(int capacity, Completions out);
-  int finish_poll(int capacity, Completions out);
+  int poll_healthy_and_unlock(int capacity, Completions out);
+  int poll_any_and_unlock(int capacity, Completions out);
   int poll_with_attention(int capacity, ibv_wc* completions);
 
   template <class Side>
-  Side* find_direct(const gdma::Cqe& cqe) const {
-    return static_cast<Side*>(routes_[Side::kSide].find_direct(QueueName::in(cqe.trailer)));
+  MANA_INLINE Side* find_direct(QueueName name) const {
+    return static_cast<Side*>(routes_[Side::kSide].find_direct(name));
   }
-  template <auto kTake>
-  void take_or_postpone(SendTracker& sender, const gdma::Cqe& cqe, Completions& out);
   void consume(CqRing& ring, const gdma::Cqe& cqe);
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
   template <class Take>
   void read_rings(Take take);
   void absorb_rings();
-  void postpone(Tracker& tracker);
+  MANA_INLINE void postpone(Tracker& tracker) {
+    backlog_.push_back(tracker);
+    attention_.raise(Attention::kBacklog);
+  }
+  SendTracker* unfinished_report();
+  void leave_backlog(Tracker& tracker);
+  void follow_alerts();
   void serve_backlog(Completions& out);
   bool run_failure_handler();
   void forget(Tracker& tracker);
@@ -95,77 +108,73 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   int poll_error_ = 0;
 };
 
-MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& completion) {
+// The front of the backlog is the cursor of a poller that takes a long report piece by piece. It is
+// null unless that is all that wants attention.
+MANA_INLINE SendTracker* CompletionQueue::unfinished_report() {
+  if (attention_.reasons() != Attention::kBacklog) return nullptr;
+  Tracker& tracker = *backlog_.begin();
+  const bool healthy_sender = tracker.side() == Tracker::kSend && tracker.takes_directly();
+  return healthy_sender ? static_cast<SendTracker*>(&tracker) : nullptr;
+}
+
+MANA_INLINE bool CompletionQueue::take_one_of_several(ibv_wc& wc) {
+  SendTracker* sender = unfinished_report();
+  return sender && sender->try_report_one_of_several(wc);
+}
+
+// Takes the next CQE if it gives exactly one completion.
+MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& wc) {
+  CqRing& ring = *rings_.first();
   const gdma::Cqe* cqe;
-  if (attention_.reasons() || rings_.first()->peek(cqe) != CqRing::Slot::kNew ||
-      rings_.first()->is_last(*cqe)) {
-    return false;
-  }
+  if (ring.peek(cqe) != CqRing::Slot::kNew || ring.is_last(*cqe)) return false;
   cpu::order_reads_from_device();
-  if (gdma::cqe_header::Type::get(cqe->header) != gdma::CqeType::kPsnProgress) return false;
-  SendTracker* sender = find_direct<SendTracker>(*cqe);
-  if (!sender || !sender->take_sole_completion(*cqe, completion)) return false;
-  rings_.first()->advance(*cqe);
+  const QueueName name = QueueName::in(cqe->trailer);
+  if (gdma::cqe_header::Type::get(cqe->header) == gdma::CqeType::kPsnProgress) {
+    auto* sender = find_direct<SendTracker>(name);
+    if (!sender || !sender->try_take_sole_completion(*cqe, name, wc)) return false;
+  } else {
+    auto* receiver = find_direct<RecvTracker>(name);
+    if (!receiver || !receiver->try_take_message(*cqe, wc)) return false;
+  }
+  ring.advance(*cqe);
   return true;
 }
 
-// The copy keeps the caller's `out` in registers.
-template <auto kTake>
-MANA_INLINE void CompletionQueue::take_or_postpone(SendTracker& sender, const gdma::Cqe& cqe,
-                                                   Completions& out) {
-  Completions copy = out;
-  if (!(sender.*kTake)(cqe, copy)) postpone(sender);
-  out = copy;
-}
-
-MANA_INLINE bool CompletionQueue::take_common(Completions& out) {
-  using enum gdma::CqeType;
-  using Taken = SendTracker::Taken;
+MANA_INLINE bool CompletionQueue::take_from_healthy_qps(Completions& out) {
   if (attention_.reasons()) [[unlikely]] {
-    return false;
+    SendTracker* sender = unfinished_report();
+    if (sender && sender->report(out)) leave_backlog(*sender);
+    return out.full();
   }
+  CqRing& ring = *rings_.first();
   do {
-    const gdma::Cqe* next;
-    const CqRing::Slot slot = rings_.first()->peek(next);
-    if (slot != CqRing::Slot::kNew) return slot == CqRing::Slot::kEmpty;
+    const gdma::Cqe* cqe;
+    const CqRing::Slot slot = ring.peek(cqe);
+    if (slot != CqRing::Slot::kNew || ring.is_last(*cqe)) return slot == CqRing::Slot::kEmpty;
     cpu::order_reads_from_device();
-    const gdma::Cqe& cqe = *next;
-    if (rings_.first()->is_last(cqe)) [[unlikely]] {
-      return false;
-    }
-
-    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
-    if (type == kPsnProgress) {
-      SendTracker* sender = find_direct<SendTracker>(cqe);
-      if (!sender) [[unlikely]] {
+    const uint32_t trailer = cqe->trailer;
+    const QueueName name = QueueName::in(trailer);
+    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe->header);
+    if (type == gdma::CqeType::kPsnProgress || type == gdma::CqeType::kFsnProgress) {
+      const bool sent = type == gdma::CqeType::kPsnProgress || name.is_sq();
+      auto* sender = static_cast<SendTracker*>(sent ? routes_[Tracker::kSend].find(name) : nullptr);
+      if (!sender || !sender->takes_directly()) [[unlikely]] {
         return false;
       }
-      const Taken taken = sender->take_progress(cqe, out);
-      if (taken == Taken::kDeclined) {
-        take_or_postpone<&SendTracker::take_psn_progress_beside_mmq>(*sender, cqe, out);
-      } else if (taken == Taken::kNoRoom) {
-        rings_.first()->leave_half_read(cqe);
-        return true;
-      }
-    } else if (type == kFsnProgress) {
-      const QueueName name = QueueName::in(cqe.trailer);
-      auto* sender =
-          static_cast<SendTracker*>(name.is_sq() ? routes_[Tracker::kSend].find(name) : nullptr);
-      if (!sender || !sender->takes_directly()) return false;
-      take_or_postpone<&SendTracker::take_fsn_progress>(*sender, cqe, out);
-    } else {
-      RecvTracker* receiver = find_direct<RecvTracker>(cqe);
-      if (receiver && type == kSend) [[likely]] {
-        receiver->take_message(cqe, kSend, out);
-      } else if (receiver && type == kWriteImm) {
-        receiver->take_message(cqe, kWriteImm, out);
-      } else if (receiver && type == kSendImm) {
-        receiver->take_message(cqe, kSendImm, out);
-      } else {
+      sender->apply(*cqe, name);
+      if (!sender->report(out)) postpone(*sender);
+      ring.advance(*cqe);
+      continue;
+    }
+    // Messages for one queue often follow each other, and then have the same trailer.
+    auto* receiver = find_direct<RecvTracker>(name);
+    do {
+      if (!receiver || !receiver->try_take_message(*cqe, *out.next)) [[unlikely]] {
         return false;
       }
-    }
-    rings_.first()->advance(cqe);
+      out.take();
+      ring.advance(*cqe);
+    } while (!out.full() && ring.is_followed_by(cqe, trailer));
   } while (!out.full());
   return true;
 }

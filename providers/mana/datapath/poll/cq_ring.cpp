@@ -17,7 +17,6 @@ CqRing::CqRing(std::span<gdma::Cqe> entries, uint32_t id, DoorbellPage doorbell)
       doorbell_(doorbell) {}
 
 void CqRing::start_lap() {
-  half_read_.store(nullptr, std::memory_order_relaxed);
   next_.store(first_, std::memory_order_release);
   stale_owner_.store(
       stale_owner_.load(std::memory_order_relaxed) + gdma::cqe_trailer::Owner::put(1),

@@ -38,11 +38,12 @@ class CqRing {
   }
   void start_lap();
 
-  // Notes that the next CQE stays in the ring with only some of its completions delivered.
-  MANA_INLINE void leave_half_read(const gdma::Cqe& cqe) {
-    half_read_.store(&cqe, std::memory_order_relaxed);
+  // Moves `cqe` on, and tells whether the next CQE has this trailer and is not the last.
+  MANA_INLINE bool is_followed_by(const gdma::Cqe*& cqe, uint32_t trailer) const {
+    const bool same = !is_last(*++cqe) && load_trailer(*cqe) == trailer;
+    cpu::order_reads_from_device();
+    return same;
   }
-  bool half_read() const { return half_read_.load(std::memory_order_relaxed) == &next(); }
 
   // Whether the ring is armed and has not fired.
   bool waiting() const;
@@ -73,7 +74,6 @@ class CqRing {
   uint32_t id_;
   const gdma::Cqe* first_;
   DoorbellPage doorbell_;
-  std::atomic<const gdma::Cqe*> half_read_{nullptr};
   std::atomic<CqRing*> next_ring_{nullptr};
 };
 

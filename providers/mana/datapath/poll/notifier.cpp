@@ -16,10 +16,9 @@ void Notifier::arm() {
   for (CqRing* ring = rings_.first()->next_ring(); ring; ring = ring->next_ring()) ring->arm();
   if (!(attention_.reasons() & Attention::kSoftwareWork)) {
     rings_.first()->arm();
-    // A poller raises its backlog before it moves past the CQE, so a second look misses nothing.
-    const bool owed =
-        (attention_.reasons() & Attention::kSoftwareWork) || rings_.first()->half_read();
-    if (!owed || !waiting()) return;
+    // A poller raises its backlog before it moves past a CQE. So if the arm has just skipped a CQE
+    // whose completions are still owed, the backlog is visible by now.
+    if (!(attention_.reasons() & Attention::kSoftwareWork) || !waiting()) return;
   }
   rings_.first()->fire();
 }
@@ -55,16 +54,6 @@ void Notifier::forget(Tracker& tracker) {
   const Guard guard(lock_);
   alerts_.remove(tracker);
   if (alerts_.empty()) attention_.clear(Attention::kAlerts);
-}
-
-void Notifier::move_alerts_to(List<Tracker, Backlog>& backlog) {
-  const Guard guard(lock_);
-  while (Tracker* tracker = alerts_.pop_front()) {
-    tracker->allow_flush_if_stopped();
-    backlog.push_back(*tracker);
-    attention_.raise(Attention::kBacklog);
-  }
-  attention_.clear(Attention::kAlerts);
 }
 
 }  // namespace mana

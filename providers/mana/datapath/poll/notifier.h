@@ -50,7 +50,12 @@ class Notifier {
   void add_ring(CqRing& ring);
   void remove_ring(CqRing& ring);
   void forget(Tracker& tracker);
-  void move_alerts_to(List<Tracker, Backlog>& backlog);
+  template <class Take>
+  void take_alerts(Take take) {
+    const Guard guard(lock_);
+    while (Tracker* tracker = alerts_.pop_front()) take(*tracker);
+    attention_.clear(Attention::kAlerts);
+  }
 
  private:
   bool waiting() const;

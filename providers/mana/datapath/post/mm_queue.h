@@ -3,7 +3,8 @@
 // invalidations independently of the send queue. The send queue's lock guards it.
 #pragma once
 
-#include "gdma/doorbell.h"
+#include "providers/mana/datapath/base/doorbell_page.h"
+#include "providers/mana/datapath/post/gate.h"
 #include "providers/mana/datapath/post/operands.h"
 #include "providers/mana/datapath/post/send_wqe.h"
 #include "providers/mana/datapath/shadow/records.h"
@@ -18,82 +19,105 @@ class MmQueue {
     const FmrKeys* fmr_keys;  // null unless the QP's PD can hold FMRs
   };
 
-  // Where a request falls among the QP's others.
-  struct Place {
-    uint32_t count;  // of earlier MMQ requests
-    uint32_t send_index;
-    uint32_t request;  // as in its SendRecord
+  struct Position {
+    uint32_t count = 0;        // of WQEs
+    uint32_t unpublished = 0;  // requests, which includes those that needed no WQE
+  };
+
+  // Where the send queue stands, which a request in the MMQ has to name.
+  struct Sends {
+    uint32_t index;
     gdma::Psn next_psn;
     uint32_t next_ssn;
+    const Gate& gate;  // once it has failed, the adapter will never see the request
   };
 
   MmQueue(const Config& config, std::span<MmRecord> records)
       : ring_(config.ring), records_(records), domain_(config.domain), fmr_keys_(config.fmr_keys) {}
 
-  MANA_INLINE bool can_register(const FastRegion* region) const {
+  MANA_INLINE bool accepts(const Opcode& op, const ibv_send_wr& wr) const {
+    if (op.operand != Opcode::kRegion) return true;
+    const FastRegion* region = fast_region_of(wr);
     return fmr_keys_ && region && region->domain == domain_ && region->state->can_register();
   }
 
+  // A failure in the MMQ stops the whole QP at once. So a request that is not sure to succeed is
+  // fenced, which lets the sends before it finish first. Returns whether it took a WQE.
+  MANA_INLINE bool push(Position& at, const Opcode& op, const ibv_send_wr& wr, uint32_t flags,
+                        const Sends& sends) const {
+    using namespace gdma;
+    ++at.unpublished;
+    if (op.operand == Opcode::kRegion) {
+      const FastRegion& region = *fast_region_of(wr);
+      FmrState& fmr = *region.state;
+      const uint32_t generation =
+          sends.gate.failed() ? fmr.registration_discarded() : fmr.registration_posted();
+      if (fmr.previous_in_doubt()) flags |= IBV_SEND_FENCE;
+      std::byte* wqe = write(at, op, flags, sends, &fmr, generation, region.rkey);
+      if (region.oob_in_sgl) set_bits(wqe + wqe_header::kOffset, wqe_header::OobInSgl::kMask);
+      store_sge(wqe + kLongOobEnd, region.table);
+      return true;
+    }
+
+    const uint32_t key = wr.invalidate_rkey;
+    const uint32_t tag = memory_key::Tag::get(key);
+    FmrState* fmr = find_fmr(key);
+    const auto [generation, sure] = fmr ? fmr->invalidation_posted(tag) : FmrState::Invalidation{};
+    if (!sure) [[unlikely]] {
+      // The adapter would fail the QP for a dead key. Where the application cannot know that the
+      // key is dead, the request gets no WQE, and so succeeds as soon as those before it have.
+      if (fmr && fmr->flushed_and_dead(tag) && !sends.gate.failed()) return false;
+      flags |= IBV_SEND_FENCE;
+    }
+    store_sge(write(at, op, flags, sends, fmr, generation, key) + kLongOobEnd, kDummySge);
+    return true;
+  }
+
+  // Takes back the requests from `at` down to `earlier`, which the adapter has not been told of.
+  void withdraw(const Position& at, const Position& earlier) const {
+    for (uint32_t count = at.count; count != earlier.count;) {
+      const MmRecord& record = records_[--count];
+      if (record.registers) {
+        record.fmr->registration_withdrawn();
+      } else if (record.fmr) {
+        record.fmr->invalidation_ended(record.generation, false);
+      }
+    }
+  }
+
+  void ring(DoorbellPage doorbell, const Position& at) const {
+    using namespace gdma;
+    doorbell.ring(doorbell::kSendQueue, doorbell::work_queue(ring_.id(), at.count * kMmqWqeBytes));
+  }
+
+ private:
   // Null unless the key's index is that of an FMR in this QP's PD.
   MANA_INLINE FmrState* find_fmr(uint32_t key) const {
     FmrState* fmr = fmr_keys_ ? fmr_keys_->find(key) : nullptr;
     return fmr && fmr->domain() == domain_ ? fmr : nullptr;
   }
 
-  // The FMR's state, if there is one, has been told of the request and has given `generation`.
-  template <gdma::WqeType kType>
-  MANA_INLINE void push(const ibv_send_wr& wr, const Place& place, FmrState* fmr,
-                        uint32_t generation) const {
-    using namespace gdma;
-    MmRecord& record = records_[place.count];
-    record.fmr = fmr;
-    record.generation = generation;
-    record.send_index = place.send_index;
-    record.request = place.request;
-    std::byte* wqe = ring_.at(place.count * kMmqWqeBytes);
-    store_common(wqe, place);
-
-    if constexpr (kType == WqeType::kRegMr) {
-      const FastRegion& region = *fast_region_of(wr);
-      if (region.oob_in_sgl) set_bits(wqe + wqe_header::kOffset, wqe_header::OobInSgl::kMask);
-      store(wqe + send_oob::kOperand, region.rkey);
-      store_sge(wqe + kLongOobEnd, region.table);
-    } else {
-      store(wqe + send_oob::kOperand, wr.invalidate_rkey);
-      store_sge(wqe + kLongOobEnd, kDummySge);
-    }
-  }
-
-  // Takes back the newest request, which the adapter has not been told of.
-  void withdraw(uint32_t count) const {
-    const MmRecord& record = records_[count];
-    if (record.registers()) {
-      record.fmr->registration_withdrawn();
-    } else if (record.fmr) {
-      record.fmr->invalidation_ended(record.generation, false);
-    }
-  }
-
-  uint64_t doorbell_value(uint32_t count) const {
-    return gdma::doorbell::work_queue(ring_.id(), count * gdma::kMmqWqeBytes);
-  }
-
- private:
-  // A fence goes into the header, as "wait for the send queue".
-  static MANA_INLINE void store_common(std::byte* wqe, const Place& place) {
+  // Writes the record, and all of the WQE but its SGE. A fence goes into the header, where it means
+  // "wait for the send queue".
+  MANA_INLINE std::byte* write(Position& at, const Opcode& op, uint32_t flags, const Sends& sends,
+                               FmrState* fmr, uint32_t generation, uint32_t key) const {
     using namespace gdma;
     constexpr uint32_t kHeader = wqe_header::Sges::put(1) | wqe_header::Oob::put(OobSize::kLong);
     constexpr uint32_t kFences = wqe_header::Fence::kMask | wqe_header::FenceExtended::kMask;
-    store(wqe, wqe_prefix::Generation1::put(true));
-    store(wqe + wqe_header::kOffset,
-          send_request::Fence::get(place.request) ? kHeader | kFences : kHeader);
-    store(wqe + send_request::kOffset,
-          Fsn(place.count + 1).top_bits() |
-              (place.request & (send_request::Type::kMask | send_request::Signaled::kMask)));
-    store(wqe + send_oob::kSsn, place.next_ssn);
-    clear_slot(wqe + send_oob::kOperand);
-    clear_slot(wqe + send_oob::kExtension);
-    store(wqe + send_oob::kOtherSerial, place.next_psn.raw());
+    const bool fenced = flags & IBV_SEND_FENCE;
+    records_[at.count] = {.fmr = fmr,
+                          .generation = generation,
+                          .send_index = sends.index,
+                          .prior_psn = sends.next_psn - 1,
+                          .registers = op.operand == Opcode::kRegion,
+                          .fenced = fenced};
+    std::byte* wqe = ring_.at(at.count++ * kMmqWqeBytes);
+    store(wqe, word_pair(wqe_prefix::Generation1::kMask, fenced ? kHeader | kFences : kHeader));
+    store(wqe + send_request::kOffset, request_word(op, flags & IBV_SEND_SIGNALED, Fsn(at.count)));
+    store(wqe + send_oob::kSsn, sends.next_ssn);
+    store_slot(wqe + send_oob::kOperand, key, 0);
+    store_slot(wqe + send_oob::kExtension, word_pair(0, sends.next_psn.raw()), 0);
+    return wqe;
   }
 
   WorkRing ring_;

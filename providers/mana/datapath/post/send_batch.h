@@ -1,124 +1,176 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// The ibv_wr_* interface: builders and setters draft an ordinary request, which goes through the
-// same checks and encoders as ibv_post_send's. The first error spoils the whole batch.
+// The ibv_wr_* interface. A builder writes its request in full, as an empty message, and a setter
+// then puts the data into it. The first error spoils the whole batch, which is then taken back.
 #pragma once
-
-#include <array>
 
 #include "providers/mana/datapath/post/send_writing.h"
 
 namespace mana {
 
-// The send queue's lock, held from its begin() to complete() or abort(), guards it.
+// The send queue's lock is held from start() to complete() or abort(), and guards the batch.
 class SendBatch {
  public:
-  // Begins a request, whose operands the caller then fills in. The batch must be clear().
-  template <Format F>
-  MANA_INLINE ibv_send_wr& build(const ibv_qp_ex& qp, ibv_wr_opcode opcode) {
-    draft_.wr_id = qp.wr_id;
-    store(reinterpret_cast<std::byte*>(&draft_) + offsetof(ibv_send_wr, num_sge),
-          gdma::word_pair(F != Format::kUd, opcode));
-    draft_.send_flags = qp.wr_flags;
-    if constexpr (F == Format::kUd) draft_.wr.ud.ah = nullptr;
-    return draft_;
-  }
-
-  // Whether a builder can start at once; if not, it needs make_way().
-  MANA_INLINE bool clear() const { return draft_.opcode == kNoDraft; }
-
-  // Ends the draft of a request that takes no setter; one that was given none is an empty message.
-  // Returns false if the batch is spoiled.
-  template <Format F>
-  [[gnu::noinline]] bool make_way(SendQueue& queue) {
-    if (drafting()) {
-      if constexpr (F != Format::kUd) draft_.num_sge = 0;
-      push_draft<F>(queue);
-    }
-    return clear();
-  }
-
-  template <Format F>
-  MANA_INLINE void set_sge(SendQueue& queue, const ibv_sge& sge) {
-    if (queue.try_push_plain<F>(draft_, &sge)) [[likely]] {
-      draft_.opcode = kNoDraft;
-      return;
-    }
-    kept_sges_[0] = sge;
-    set_sges<F>(queue, kept_sges_.data(), 1);
-  }
-
-  // A datagram's address may be set after its data, so its list has to be kept.
-  template <Format F>
-  [[gnu::noinline]] void set_sges(SendQueue& queue, const ibv_sge* sges, size_t count) {
-    if (!drafting() || count > queue.max_sges()) return spoil(EINVAL);
-    draft_.num_sge = int(count);
-    if constexpr (F == Format::kUd) {
-      draft_.sg_list = kept_sges_.data();
-      if (count != 0) std::memmove(kept_sges_.data(), sges, count * sizeof *sges);
-    } else {
-      draft_.sg_list = const_cast<ibv_sge*>(sges);
-      push_draft<F>(queue);
-    }
-  }
-
-  template <Format F>
-  void set_inline(SendQueue& queue, std::span<const ibv_data_buf> buffers) {
-    if (!drafting() || draft_.opcode == IBV_WR_RDMA_READ) return spoil(EINVAL);
-    ibv_sge copy{};
-    spoil(queue.stage_inline(buffers, copy));
-    set_sges<F>(queue, &copy, copy.length != 0);
-  }
-
-  void set_address(ibv_ah* ah, uint32_t qp_num, uint32_t qkey) {
-    if (!drafting()) return spoil(EINVAL);
-    draft_.wr.ud = {ah, qp_num, qkey};
-  }
-
-  void spoil(int error) {
-    if (!error || draft_.opcode == kSpoiled) return;
-    error_ = error;
-    draft_.opcode = kSpoiled;
+  template <bool kShared>
+  MANA_INLINE void start(SendQueue& queue) {
+    if constexpr (kShared) queue.lock_.lock();
+    start_ = queue.position_;
+    open_.sge = nullptr;
   }
 
   template <Format F>
   MANA_INLINE int complete(SendQueue& queue) {
-    if (!clear()) [[unlikely]] {
-      return complete_carefully<F>(queue);
+    if constexpr (F == Format::kUd) require_destination();
+    if (error_ || queue.unpublished() == 0) [[unlikely]] {
+      return abort(queue);
     }
-    return queue.commit<F>();
+    return queue.publish_and_unlock<F>();
   }
 
-  void abort(SendQueue& queue) {
-    draft_.opcode = kNoDraft;
-    queue.abort();
-  }
-
- private:
-  // No builder makes these opcodes, so they also fail the test for a plain request.
-  static constexpr ibv_wr_opcode kNoDraft = IBV_WR_TSO;
-  static constexpr ibv_wr_opcode kSpoiled = IBV_WR_BIND_MW;
-
-  bool drafting() const { return !clear() && draft_.opcode != kSpoiled; }
-
-  template <Format F>
-  MANA_INLINE void push_draft(SendQueue& queue) {
-    draft_.send_flags &= ~IBV_SEND_INLINE;  // the setter has decided
-    const int error = queue.push_one<F>(draft_);
-    draft_.opcode = kNoDraft;
-    spoil(error);
-  }
-
-  template <Format F>
-  [[gnu::noinline]] int complete_carefully(SendQueue& queue) {
-    if (make_way<F>(queue)) return queue.commit<F>();
-    const int error = error_;
-    abort(queue);
+  // Returns the batch's first error, or 0.
+  [[gnu::noinline]] int abort(SendQueue& queue) {
+    const int error = std::exchange(error_, 0);
+    lacks_destination_ = false;
+    queue.mmq_.withdraw(queue.position_.mm, start_.mm);
+    queue.position_ = start_;
+    queue.lock_.unlock();
     return error;
   }
 
+  void spoil(int error) { error_ = error_ ? error_ : error; }
+
+  // `wr` has the id, the flags and the operands. Returns false if it needs find_room_and_build().
+  template <Format F>
+  MANA_INLINE bool try_build(SendQueue& queue, const Opcode& op, const ibv_send_wr& wr) {
+    if (!queue.has_room(queue.position_.head, op, 1)) [[unlikely]] {
+      return false;
+    }
+    build<F>(queue, op, wr, false);
+    return true;
+  }
+
+  template <Format F>
+  MANA_INLINE void find_room_and_build(SendQueue& queue, const Opcode& op, const ibv_send_wr& wr) {
+    open_.sge = nullptr;
+    if (const int error = queue.find_room(op, 1, 1)) return spoil(error);
+    build<F>(queue, op, wr, true);
+  }
+
+  // For a request that takes no setter.
+  template <Format F>
+  void build_whole(SendQueue& queue, const ibv_send_wr& wr) {
+    open_.sge = nullptr;
+    if (!error_) spoil(queue.push_one<F>(wr));
+  }
+
+  // One SGE of one packet changes neither the WQE's size nor its PSNs. Returns false if it needs
+  // set_sges().
+  template <Format F>
+  MANA_INLINE bool try_set_plain(const SendQueue& queue, uint32_t key, uint64_t address,
+                                 uint32_t length) {
+    const OpenRequest open = open_;
+    if (F == Format::kUd || !open.sge || length > queue.mtu_bytes_) [[unlikely]] {
+      return false;
+    }
+    open_.sge = nullptr;
+    store(open.sge + offsetof(gdma::Sge, address), address);
+    store(open.sge + offsetof(gdma::Sge, key), key);
+    store(open.sge + offsetof(gdma::Sge, length), length);
+    store(open.length, length);
+    open.record->length = length;
+    return true;
+  }
+
+  template <Format F>
+  [[gnu::noinline]] void set_sges(SendQueue& queue, SgeList sges) {
+    if (!open_.sge) return spoil(EINVAL);
+    const auto set_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
+      if constexpr (Op::kValue.action != Opcode::kManages) {
+        Data data;
+        step_back(queue, Op::kValue);
+        write_data<F>(queue, Op::kValue, data, queue.admit(Op::kValue, sges, data));
+      }
+      return true;
+    };
+    with_opcode<F>(open_.record->opcode().verb, set_as, false);
+  }
+
+  template <Format F>
+  MANA_INLINE void set_inline(SendQueue& queue, std::span<const ibv_data_buf> buffers) {
+    if (!open_.sge) return spoil(EINVAL);
+    const Opcode& op = open_.record->opcode();
+    ibv_sge copy;
+    Data data;
+    step_back(queue, op);
+    write_data<F>(queue, op, data, queue.admit_inline(op, buffers, copy, data));
+  }
+
+  void set_destination(SendQueue& queue, const ibv_send_wr& wr) {
+    if (!open_.sge || !wr.wr.ud.ah) return spoil(EINVAL);
+    const Head at = head_of_open_request(queue);
+    queue.write_destination(queue.entry_at<Format::kUd>(at, true).wqe, queue.position_.index() - 1,
+                            wr);
+    lacks_destination_ = false;
+  }
+
+ private:
+  using Data = SendQueue::Data;
+  using Head = SendPosition::Head;
+
+  // Where the newest request's data goes. `sge` is null if it takes no setter any more.
+  struct OpenRequest {
+    std::byte* sge;
+    std::byte* length;  // in the WQE, or the record's own if the WQE has none
+    SendRecord* record;
+  };
+
+  template <Format F>
+  MANA_INLINE void build(SendQueue& queue, const Opcode& op, const ibv_send_wr& wr, bool may_wrap) {
+    if constexpr (F == Format::kUd) {
+      require_destination();
+      lacks_destination_ = true;
+    }
+    Head& at = queue.position_.head;
+    const auto entry = queue.entry_at<F>(at, may_wrap);
+    open_.record = at.record;
+    open_.length = op.has_remote_address() ? at.wqe + gdma::send_oob::kLength
+                                           : reinterpret_cast<std::byte*>(&at.record->length);
+    queue.write_descriptor(at, entry, op, wr, queue.flags_of(wr));
+    open_.sge = queue.write_data_and_advance(at, entry, op, {});
+  }
+
+  // The open request is the newest, and has taken one PSN.
+  MANA_INLINE Head head_of_open_request(const SendQueue& queue) const {
+    const Head& at = queue.position_.head;
+    const uint32_t bytes = queue.position_.newest_wqe_bytes;
+    return {at.record - 1, at.wqe - bytes, at.ssn - 1, at.bytes - bytes, at.psn - 1, at.signaled};
+  }
+
+  // Returns to the open request, so that its data can be checked and written like a new one's.
+  MANA_INLINE void step_back(SendQueue& queue, const Opcode& op) const {
+    SendPosition& position = queue.position_;
+    position.head = head_of_open_request(queue);
+    if (op.action != Opcode::kReads) return;
+    position.reads.head_bytes = open_.record->read_start_bytes;
+    --position.reads.count;
+  }
+
+  // A datagram stays open, since its destination may be set after its data.
+  template <Format F>
+  MANA_INLINE void write_data(SendQueue& queue, const Opcode& op, const Data& data, int error) {
+    if (F != Format::kUd || error) open_.sge = nullptr;
+    if (error) return spoil(error);
+    Head& at = queue.position_.head;
+    queue.write_data_and_advance(at, queue.entry_at<F>(at, true), op, data);
+  }
+
+  void require_destination() {
+    if (lacks_destination_) spoil(EINVAL);
+  }
+
+  OpenRequest open_{};
   int error_ = 0;
-  ibv_send_wr draft_{.opcode = kNoDraft};
-  std::array<ibv_sge, gdma::kMaxRecvSges> kept_sges_{};
+  bool lacks_destination_ = false;
+  SendPosition start_;
 };
 
 }  // namespace mana

@@ -1,225 +1,140 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// The part of SendQueue that takes lists, and requests that are not plain.
-#include "providers/mana/datapath/base/c_enum.h"
+// The part of SendQueue that takes long lists, and requests that are not plain.
 #include "providers/mana/datapath/post/send_writing.h"
 
 namespace mana {
-namespace {
-
-using gdma::WqeType;
-
-// A Q_Key with this bit stands for the QP's own.
-constexpr uint32_t kOwnQkey = 1u << 31;
-
-}  // namespace
 
 template <Format F>
-[[gnu::noinline]] int SendQueue::post_list(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+[[gnu::noinline]] int SendQueue::post_list_and_unlock(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   do {
-    // A run pays for itself from the third request.
-    if (F != Format::kUd && wr->num_sge == 1 && wr->next && wr->next->next) {
-      wr = push_plain_run<F>(wr);
+    if (wr->num_sge == 1 && !(wr->send_flags & IBV_SEND_INLINE)) {
+      Head at = position_.head;  // a copy can stay in registers
+      while (try_push_plain<F>(at, *wr, SgeCopy::kAsVector) && (wr = wr->next)) continue;
+      position_.head = at;
       if (!wr) break;
     }
     if (const int error = push<F>(*wr)) [[unlikely]] {
       *bad_wr = wr;
-      commit<F>();
+      unpublished() != 0 ? void(publish_all_rings_and_unlock<F>()) : lock_.unlock();
       return error;
     }
-    wr = wr->next;
-  } while (wr);
+  } while ((wr = wr->next));
   return publish_and_unlock<F>();
-}
-
-// Returns the first request that is not plain, or before which something wraps or room runs out.
-template <Format F>
-[[gnu::noinline]] ibv_send_wr* SendQueue::push_plain_run(ibv_send_wr* wr) {
-  constexpr bool kExtended = F == Format::kExtendedRc;
-  if ((kExtended && side_.after_mm) || reserve(1) != 0) return wr;
-  const int wqe_shift = std::countr_zero(kExtended ? fixed_bytes_ : kShortWqeBytes);
-  InRun run(*this);
-  const uint32_t end_ssn = std::min(
-      run.ssn() + std::min({index_limit_ - cursor_.index, records_.adjacent_from(cursor_.index),
-                            ring_.bytes_to_end(cursor_.head_bytes) >> wqe_shift}),
-      gdma::Ssn::kFullCircle);
-  while (run.ssn() != end_ssn && try_write_plain<F>(run, *wr, wr->sg_list)) {
-    wr = wr->next;
-    if (!wr) break;
-  }
-
-  const uint32_t end_bytes = run.position();
-  if (end_bytes == cursor_.head_bytes) return wr;
-  if (kExtended && fixed_bytes_ != kShortWqeBytes) {
-    for (uint32_t position = cursor_.head_bytes; position != end_bytes; position += fixed_bytes_) {
-      send_wqe::clear_spare_slots(ring_.at(position), fixed_bytes_, 1);
-    }
-  }
-  if constexpr (F == Format::kLegacyRc) newest_bytes_ = end_bytes - kShortWqeBytes;
-  cursor_ = {cursor_.index + run.psn().since(cursor_.psn), end_bytes, run.psn()};
-  return wr;
-}
-
-template <Format F>
-[[gnu::noinline]] int SendQueue::push_one(const ibv_send_wr& wr) {
-  return push<F>(wr);
 }
 
 template <Format F>
 MANA_INLINE int SendQueue::push(const ibv_send_wr& wr) {
-  if constexpr (F == Format::kExtendedRc) {
-    const uint32_t opcode = integer_of(wr.opcode);
-    if (opcode == IBV_WR_LOCAL_INV) return push_invalidation(wr);
-    if (opcode == MANADV_WR_REG_FMR) return push_registration(wr);
-  }
-  return try_push_plain<F>(wr, wr.sg_list) ? 0 : push_any<F>(wr);
+  const uint32_t verb = integer_of(wr.opcode);
+  if (F == Format::kLegacyRc && verb == IBV_WR_LOCAL_INV) return push_legacy_invalidation(wr);
+  const auto push_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
+    if constexpr (Op::kValue.action == Opcode::kManages) {
+      return push_mm<Op>(wr);
+    } else {
+      return wr.send_flags & IBV_SEND_INLINE ? push_transfer<F, Op, true>(wr)
+                                             : push_transfer<F, Op, false>(wr);
+    }
+  };
+  return with_opcode<F>(verb, push_as, EINVAL);
 }
 
-template <Format F>
-[[gnu::noinline]] int SendQueue::push_any(const ibv_send_wr& wr) {
-  using enum WqeType;
-  constexpr bool kConnected = F != Format::kUd;
-  const uint32_t opcode = integer_of(wr.opcode);
-  if (opcode == IBV_WR_SEND) return push_as<F, (kConnected ? kSend : kUdSend)>(wr);
-  if (opcode == IBV_WR_SEND_WITH_IMM) return push_as<F, (kConnected ? kSendImm : kUdSendImm)>(wr);
-  if constexpr (kConnected) {
-    if (opcode == IBV_WR_RDMA_WRITE) return push_as<F, kWrite>(wr);
-    if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM) return push_as<F, kWriteImm>(wr);
-  }
-  if constexpr (kConnected && F != Format::kUc) {
-    if (opcode == IBV_WR_RDMA_READ) return push_as<F, kRead>(wr);
-    if (opcode == IBV_WR_SEND_WITH_INV) return push_as<F, kSendInv>(wr);
-  }
-  if constexpr (F == Format::kLegacyRc) {
-    if (opcode == IBV_WR_LOCAL_INV && takes_invalidations_) return push_legacy_invalidation(wr);
-  }
-  return EINVAL;
-}
-
-template <Format F, WqeType kType>
-[[gnu::noinline]] int SendQueue::push_as(const ibv_send_wr& wr) {
-  constexpr bool kRead = kType == WqeType::kRead;
-  if (uint32_t(wr.num_sge) > (kRead ? max_read_sges_ : max_sges_)) return EINVAL;
-  if (F == Format::kUd && !wr.wr.ud.ah) return EINVAL;
-
-  SgeList sges(wr.sg_list, wr.num_sge);
-  uint64_t length = 0;
-  for (const ibv_sge& sge : sges) length += sge.length;
-  const bool copied = wr.send_flags & IBV_SEND_INLINE;
-  if (length > max_message_bytes_ || (copied && (kRead || length > slots_.inline_bytes()))) {
-    return EINVAL;
-  }
-
-  if (kRead && !reserve_read(gdma::wqe_bytes(gdma::kSmallOobEnd, wr.num_sge))) {
-    return gate_.closed() ? EINVAL : ENOMEM;
-  }
-  const uint32_t packets = packets_of(uint32_t(length));
-  if (const int error = reserve(packets)) return error;
-
+template <Format F, class Op, bool kInline>
+[[gnu::noinline]] int SendQueue::push_transfer(const ibv_send_wr& wr) {
+  constexpr const Opcode& op = Op::kValue;
+  const SgeList sges(wr.sg_list, uint32_t(wr.num_sge));
+  if (sges.size() > max_sges_ || (F == Format::kUd && !wr.wr.ud.ah)) return EINVAL;
+  Data data;
   ibv_sge copy;
-  if (copied) {
-    copy = slots_.copy_data(records_.slot_of(cursor_.index), sges);
-    sges = SgeList(&copy, length != 0);
+  if (const int error = kInline ? admit_inline(op, sges, copy, data) : admit(op, sges, data)) {
+    return error;
   }
-  AtCursor place(*this);
-  const uint32_t flags = (wr.send_flags | forced_flags_) & kWqeSendFlags;
-  const uint32_t fence = F == Format::kExtendedRc ? flags & IBV_SEND_FENCE : 0;
-  write<F>(place, wr, {kType, flags - fence, uint32_t(length), packets, sges, fence != 0});
+  const Entry<F> entry = entry_at<F>(position_.head, true);
+  write_descriptor(position_.head, entry, op, wr, flags_of(wr));
+  if constexpr (F == Format::kUd) write_destination(entry.wqe, position_.index(), wr);
+  write_data_and_advance(position_.head, entry, op, data);
   return 0;
 }
 
-// The MMQ runs beside the send queue, and a failure in it stops the whole QP at once. So a request
-// that is not sure to succeed is fenced, which lets the sends before it finish first.
-MANA_INLINE int SendQueue::push_registration(const ibv_send_wr& wr) {
-  const FastRegion* region = fast_region_of(wr);
-  if (!mmq_.can_register(region)) return EINVAL;
-  if (const int error = reserve(0)) return error;
+// The request takes a record, so that it completes in posting order, but no PSN and no SSN.
+template <class Op>
+[[gnu::noinline]] int SendQueue::push_mm(const ibv_send_wr& wr) {
+  constexpr const Opcode& op = Op::kValue;
+  if (!mmq_.accepts(op, wr)) return EINVAL;
+  if (const int error = reserve(op, 0, 0)) return error;
 
-  FmrState& fmr = *region->state;
-  const uint32_t generation =
-      gate_.failed() ? fmr.registration_discarded() : fmr.registration_posted();
-  write_mm<WqeType::kRegMr>(wr, fmr.previous_in_doubt() ? IBV_SEND_FENCE : 0, &fmr, generation);
-  return 0;
-}
-
-MANA_INLINE int SendQueue::push_invalidation(const ibv_send_wr& wr) {
-  if (const int error = reserve(0)) return error;
-
-  FmrState* fmr = mmq_.find_fmr(wr.invalidate_rkey);
-  const uint32_t tag = gdma::memory_key::Tag::get(wr.invalidate_rkey);
-  const auto [generation, sure] = fmr ? fmr->invalidation_posted(tag) : FmrState::Invalidation{};
-  if (!sure) [[unlikely]] {
-    return push_unsure_invalidation(wr, fmr, generation);
+  Head& at = position_.head;
+  const uint32_t flags = flags_of(wr) & (IBV_SEND_FENCE | IBV_SEND_SIGNALED);
+  SendRecord& record = *at.record++;
+  record.wr_id = wr.wr_id;
+  record.request = request_word(op, flags, at.psn - 1);
+  record.length = 0;
+  record.end_bytes = at.bytes;
+  at.signaled.spoil();  // the poller must now consult the MMQ for every report
+  if (mmq_.push(position_.mm, op, wr, flags, {position_.index(), at.psn, at.ssn, gate_})) {
+    position_.added_flags |= kWaitsForMmq;
   }
-  write_mm<WqeType::kLocalInv>(wr, 0, fmr, generation);
-  return 0;
-}
-
-// The adapter would fail the QP for a dead key. Where the application cannot know that the key is
-// dead, the request gets only a record, and succeeds in its turn.
-[[gnu::noinline]] int SendQueue::push_unsure_invalidation(const ibv_send_wr& wr, FmrState* fmr,
-                                                          uint32_t generation) {
-  const uint32_t tag = gdma::memory_key::Tag::get(wr.invalidate_rkey);
-  if (fmr && fmr->flushed_and_dead(tag) && !gate_.failed()) {
-    record_mm(wr, WqeType::kLocalInv, 0);
-    ++side_.unpublished_without_wqe;
-  } else {
-    write_mm<WqeType::kLocalInv>(wr, IBV_SEND_FENCE, fmr, generation);
-  }
+  position_.only_sends = false;
+  ++position_.index_offset;
+  --position_.ssn_limit;
   return 0;
 }
 
 // A legacy QP has no MMQ, and its PD no key that can be invalidated, so the request has to fail. It
 // becomes a WRITE from a range that no MR can hold, which the adapter fails in its turn.
-int SendQueue::push_legacy_invalidation(const ibv_send_wr& wr) {
+[[gnu::noinline]] int SendQueue::push_legacy_invalidation(const ibv_send_wr& wr) {
+  if (!takes_invalidations_) return EINVAL;
   ibv_sge wrapping{.addr = UINT64_MAX, .length = 2, .lkey = 0};
-  const ibv_send_wr write{.wr_id = wr.wr_id,
-                          .sg_list = &wrapping,
-                          .num_sge = 1,
-                          .send_flags = wr.send_flags & IBV_SEND_SIGNALED};
-  return push_as<Format::kLegacyRc, WqeType::kWrite>(write);
+  return push<Format::kLegacyRc>({.wr_id = wr.wr_id,
+                                  .sg_list = &wrapping,
+                                  .num_sge = 1,
+                                  .opcode = IBV_WR_RDMA_WRITE,
+                                  .send_flags = wr.send_flags & IBV_SEND_SIGNALED});
 }
 
-// Takes the next record for a request that uses no PSN and no SSN. Returns its request word.
-MANA_INLINE uint32_t SendQueue::record_mm(const ibv_send_wr& wr, WqeType type,
-                                          uint32_t added_flags) {
-  const uint32_t flags =
-      (wr.send_flags | forced_flags_ | added_flags) & (IBV_SEND_FENCE | IBV_SEND_SIGNALED);
-  const uint32_t request = (cursor_.psn - 1).top_bits() + request_flags(flags) + uint32_t(type);
-  SendRecord& record = records_[cursor_.index];
-  record.wr_id = wr.wr_id;
-  record.request = request;
-  record.length = 0;
-  record.end_bytes = cursor_.head_bytes;
-  ++cursor_.index;
-  --side_.ssn_offset;
-  return request;
+void SendQueue::write_destination(const SendWqe<Format::kUd>& wqe, uint32_t index,
+                                  const ibv_send_wr& wr) const {
+  constexpr uint32_t kOwnQkey = 1u << 31;  // a Q_Key with this bit stands for the QP's own
+  const auto& [ah, qp_num, qkey] = wr.wr.ud;
+  wqe.store_destination(
+      slots_.copy_address(records_.slot_of(index), static_cast<AddressHandle*>(ah)->vector), qp_num,
+      qkey & kOwnQkey ? qkey_.load(std::memory_order_relaxed) : qkey);
 }
 
-template <WqeType kType>
-MANA_INLINE void SendQueue::write_mm(const ibv_send_wr& wr, uint32_t added_flags, FmrState* fmr,
-                                     uint32_t generation) {
-  const MmQueue::Place place{.count = side_.mm_count,
-                             .send_index = cursor_.index,
-                             .request = record_mm(wr, kType, added_flags),
-                             .next_psn = cursor_.psn,
-                             .next_ssn = AtCursor(*this).ssn()};
-  mmq_.push<kType>(wr, place, fmr, generation);
-  ++side_.mm_count;
-  side_.after_mm = true;
+// The READ ring goes first and the send ring last, so that no request finds its parts missing.
+template <Format F>
+[[gnu::noinline]] int SendQueue::publish_all_rings_and_unlock() {
+  constexpr bool kExtended = F == Format::kExtendedRc;
+  SendPosition& at = position_;
+  const uint32_t requests = unpublished();
+  const uint32_t reads = at.reads.unpublished();
+  const uint32_t mm_requests = kExtended ? std::exchange(at.mm.unpublished, 0) : 0;
+  const uint32_t mm_wqes =
+      kExtended ? at.mm.count - posted_.mm_count.load(std::memory_order_relaxed) : 0;
+  at.reads.published_count = at.reads.count;
+  at.only_sends = true;
+  if constexpr (kExtended) posted_.mm_count.store(at.mm.count, std::memory_order_release);
+  if (!show_to_poller()) return alert_and_unlock();
+
+  // Microsoft's provider counts each READ, and the kernel's extended QPs count none.
+  if (reads != 0) {
+    reads_.ring(doorbell_, at.reads, kExtended ? 0 : reads, records_, at.index() - requests);
+  }
+  if (mm_wqes != 0) mmq_.ring(doorbell_, at.mm);
+  if (requests != mm_requests) ring_send_doorbell<F>();
+  // No CQE need come that would make the poller look at a request without a WQE.
+  if (mm_wqes != mm_requests) return alert_and_unlock();
+  lock_.unlock();
+  return 0;
 }
 
-uint32_t SendQueue::write_datagram(const SendWqe& wqe, const ibv_send_wr& wr) const {
-  const auto& destination = wr.wr.ud;
-  const ibv_sge address = slots_.copy_address(
-      records_.slot_of(cursor_.index), static_cast<const AddressHandle*>(destination.ah)->vector);
-  const uint32_t qkey = destination.remote_qkey & kOwnQkey ? qkey_.load(std::memory_order_relaxed)
-                                                           : destination.remote_qkey;
-  return send_wqe::store_datagram(ring_, cursor_.head_bytes, base_header_, wqe, wr, qkey, address);
+template <Format F>
+int SendQueue::push_one(const ibv_send_wr& wr) {
+  return push<F>(wr);
 }
 
-#define MANA_INSTANTIATE(F)                                          \
-  template int SendQueue::post_list<F>(ibv_send_wr*, ibv_send_wr**); \
-  template int SendQueue::push_one<F>(const ibv_send_wr&);
+#define MANA_INSTANTIATE(F)                                                     \
+  template int SendQueue::post_list_and_unlock<F>(ibv_send_wr*, ibv_send_wr**); \
+  template int SendQueue::push_one<F>(const ibv_send_wr&);                      \
+  template int SendQueue::publish_all_rings_and_unlock<F>();
 MANA_INSTANTIATE(Format::kLegacyRc)
 MANA_INSTANTIATE(Format::kExtendedRc)
 MANA_INSTANTIATE(Format::kUc)

@@ -1,184 +1,188 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// How requests are written as WQEs, in each format. Nothing here checks or keeps anything.
+// How a request is written into the send ring, in each format. Nothing here checks anything.
+//
+// A WQE is written in two steps, first its descriptor and then its data, because ibv_wr_* learns of
+// the data later. The second step may be repeated, and the last one counts.
 #pragma once
 
 #include <endian.h>
 
-#include <utility>
-
 #include "gdma/serial.h"
+#include "providers/mana/datapath/base/opcodes.h"
 #include "providers/mana/datapath/base/work_ring.h"
 
 namespace mana {
 
-enum class Format : uint8_t {
-  kLegacyRc,    // WQEs of varying size, with the rollback area
-  kExtendedRc,  // WQEs of one size, with the MMQ
-  kUc,          // the legacy encodings
-  kUd,
-};
-
 // Verbs' flags and the WQE's are in the same order.
 inline constexpr uint32_t kWqeSendFlags = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED;
-constexpr uint32_t request_flags(uint32_t send_flags) {
-  return send_flags << 5;
+// A flag of the provider's own, for the first send after a request in the MMQ. It lies so high that
+// request_word() shifts it out.
+inline constexpr uint32_t kWaitsForMmq = 1u << 31;
+
+template <class Serial>
+constexpr uint32_t request_word(const Opcode& op, uint32_t send_flags, Serial serial) {
+  return serial.top_bits() + (send_flags << 5) + uint32_t(op.type);
 }
-static_assert(request_flags(IBV_SEND_FENCE) == gdma::send_request::Fence::kMask &&
-              request_flags(IBV_SEND_SIGNALED) == gdma::send_request::Signaled::kMask &&
-              request_flags(IBV_SEND_SOLICITED) == gdma::send_request::Solicited::kMask);
-
-struct SendWqe {
-  gdma::WqeType type;
-  uint32_t request;  // type, flags and first PSN
-  uint32_t length;
-  SgeList sges;  // none for READ, whose list goes to the requester RQ
-  SgeCopy sge_copy;
-  uint16_t rsn = 0;  // an extended READ's number
-};
-
-// The size of a request with at most one SGE, unless the format makes it larger.
-inline constexpr uint32_t kShortWqeBytes = 2 * gdma::kUnitBytes;
-
-namespace send_wqe {
-
-using gdma::WqeType;
-
-// Bytes 16 to 31. Immediates are numbers to the adapter, and keys are never swapped.
-MANA_INLINE void store_operands(std::byte* wqe, const SendWqe& request, const ibv_send_wr& wr) {
-  std::byte* to = wqe + gdma::send_oob::kOperand;
-  switch (request.type) {
-    case WqeType::kSend:
-      return clear_slot(to);
-    case WqeType::kSendImm:
-      return store_slot(to, be32toh(wr.imm_data), 0);
-    case WqeType::kSendInv:
-      return store_slot(to, wr.invalidate_rkey, 0);
-    default:
-      store(to, std::rotl(wr.wr.rdma.remote_addr, 32));
-      store(wqe + gdma::send_oob::kRkey, wr.wr.rdma.rkey);
-      store(wqe + gdma::send_oob::kLength, request.length);
-  }
-}
-
-MANA_INLINE void store_head(std::byte* wqe, uint64_t header, uint32_t request, uint32_t ssn) {
-  store(wqe, header);
-  store(wqe + gdma::send_request::kOffset, request);
-  store(wqe + gdma::send_oob::kSsn, ssn);
-}
+static_assert(IBV_SEND_FENCE << 5 == gdma::send_request::Fence::kMask &&
+              IBV_SEND_SIGNALED << 5 == gdma::send_request::Signaled::kMask &&
+              IBV_SEND_SOLICITED << 5 == gdma::send_request::Solicited::kMask);
 
 // The part of a legacy WQE's first eight bytes that depends on the request.
-constexpr uint64_t legacy_header(WqeType type, uint32_t sges) {
+constexpr uint64_t legacy_header(bool long_oob, bool consumes_receive, uint32_t sges) {
   using namespace gdma;
-  const OobSize oob = type == WqeType::kWriteImm ? OobSize::kLong : OobSize::kLarge;
-  const uint32_t slots = (wqe_bytes(oob_end(oob), sges) - oob_end(oob)) / kSgeBytes;
-  const bool consumes_receive = type != WqeType::kWrite && type != WqeType::kRead;
-  return word_pair(slots - std::max(sges, 1u), wqe_header::Sges::put(slots) |
-                                                   wqe_header::Oob::put(oob) |
-                                                   wqe_header::CheckSn::put(consumes_receive));
+  const OobSize oob = long_oob ? OobSize::kLong : OobSize::kLarge;
+  const uint64_t slots = (wqe_bytes(oob_end(oob), sges) - oob_end(oob)) / kSgeBytes;
+  static_assert(wqe_prefix::PadSges::put(1) == 1 && wqe_header::Sges::put(1) == 1);
+  return (slots - sges) + (slots << 32) +
+         word_pair(0, wqe_header::Oob::put(oob) | wqe_header::CheckSn::put(consumes_receive));
 }
 
-// The first eight bytes of a QP's WRITE with one SGE, or for UD their constant part. The writers
-// below get every other header from it by an addition.
-constexpr uint64_t base_header(Format format, uint32_t mtu_bytes, uint32_t fixed_bytes) {
-  using namespace gdma;
-  const uint64_t mtu = word_pair(0, wqe_header::MtuBytes::put(mtu_bytes));
-  if (format == Format::kUd) return mtu;
-  if (format != Format::kExtendedRc) return mtu + legacy_header(WqeType::kWrite, 1);
-  const uint32_t slots = (fixed_bytes - kLongOobEnd) / kSgeBytes;
-  return mtu + word_pair(wqe_prefix::PadSges::put(slots - 1) | wqe_prefix::Generation1::put(true),
-                         wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong) |
-                             wqe_header::CheckSn::kMask);
-}
+// The size of a WQE with at most one SGE, unless the extended format makes it larger.
+inline constexpr uint32_t kShortWqeBytes = 2 * gdma::kUnitBytes;
 
-// Returns the WQE's size, as does store_datagram(). `place` is asked for each address only when it
-// is needed, which saves registers.
-template <class Place>
-MANA_INLINE uint32_t store_legacy(const Place& place, uint64_t base, const SendWqe& request,
-                                  const ibv_send_wr& wr) {
-  using namespace gdma;
-  const auto count = uint32_t(request.sges.size());
-  const bool long_oob = request.type == WqeType::kWriteImm;
-  const uint32_t sge_offset = long_oob ? kLongOobEnd : kLargeOobEnd;
-  const uint32_t bytes = wqe_bytes(sge_offset, count);
+class SendRing : public WorkRing {
+ public:
+  SendRing(const WorkRing& ring, uint32_t max_sges)
+      : WorkRing(ring), fixed_bytes_(gdma::fixed_wqe_bytes(max_sges)) {}
 
-  std::byte* wqe = place.first_unit();
-  store_head(wqe, base + (legacy_header(request.type, count) - legacy_header(WqeType::kWrite, 1)),
-             request.request, place.ssn());
-  store_operands(wqe, request, wr);
-  if (long_oob) store_slot(place.second_unit(), be32toh(wr.imm_data), 0);
-  if (count > 1) {
-    place.ring().store_sges(place.position() + sge_offset, bytes - sge_offset, request.sges);
-  } else if (long_oob) {
-    store_only_sge(place.second_unit() + kSgeBytes, request.sges, request.sge_copy);
+  void set_mtu(Format format, uint32_t mtu_bytes);
+
+  // How many WQEs with one SGE fit between this position and the ring's end.
+  uint32_t short_wqes_to_end(Format format, uint32_t position) const {
+    const uint32_t bytes = format == Format::kExtendedRc ? fixed_bytes_ : kShortWqeBytes;
+    return bytes_to_end(position) >> std::countr_zero(bytes);
+  }
+
+ private:
+  template <Format F>
+  friend class SendWqe;
+
+  // The first eight bytes of a WRITE with one SGE, or their constant part for UD. Every other
+  // header follows from it by an addition.
+  uint64_t base_header_ = 0;
+  uint32_t fixed_bytes_;  // of every WQE in the extended format
+};
+
+inline void SendRing::set_mtu(Format format, uint32_t mtu_bytes) {
+  using namespace gdma;
+  const uint32_t slots = (fixed_bytes_ - kLongOobEnd) / kSgeBytes;
+  base_header_ = word_pair(0, wqe_header::MtuBytes::put(mtu_bytes));
+  if (format == Format::kUd) {
+    base_header_ +=
+        word_pair(0, wqe_header::Oob::put(OobSize::kLarge) | wqe_header::OobInSgl::kMask);
+  } else if (format == Format::kExtendedRc) {
+    base_header_ += word_pair(wqe_prefix::PadSges::put(slots - 1) | wqe_prefix::Generation1::kMask,
+                              wqe_header::Sges::put(slots) | wqe_header::Oob::put(OobSize::kLong) |
+                                  wqe_header::CheckSn::kMask);
   } else {
-    std::byte* slots = place.second_unit();
-    store_only_sge(slots, request.sges, request.sge_copy);
-    clear_slot(slots + kSgeBytes);
-  }
-  return bytes;
-}
-
-// A fixed-size WQE never straddles the ring's end. Its unused slots are left to
-// clear_spare_slots().
-MANA_INLINE void store_extended(std::byte* wqe, uint64_t base, uint32_t ssn, const SendWqe& request,
-                                const ibv_send_wr& wr) {
-  using namespace gdma;
-  constexpr uint64_t kToRead =
-      word_pair(0, wqe_header::CheckRsn::kMask) - word_pair(0, wqe_header::CheckSn::kMask);
-  const bool read = request.type == WqeType::kRead;
-  const uint32_t used = std::max(uint32_t(request.sges.size()), 1u);
-  store_head(wqe, base + (read ? kToRead : 0) - (used - 1), request.request, ssn);
-  store_operands(wqe, request, wr);
-  clear_slot(wqe + send_oob::kExtension);
-  if (read) store(wqe + send_oob::kExtension, request.rsn);
-  if (request.type == WqeType::kWriteImm) store(wqe + send_oob::kExtension, be32toh(wr.imm_data));
-  std::byte* slot = wqe + kLongOobEnd;
-  if (request.sges.size() <= 1) return store_only_sge(slot, request.sges, request.sge_copy);
-  for (const ibv_sge& sge : request.sges) store_sge(std::exchange(slot, slot + kSgeBytes), sge);
-}
-
-MANA_INLINE void clear_spare_slots(std::byte* wqe, uint32_t bytes, size_t sges) {
-  using namespace gdma;
-  for (size_t offset = kLongOobEnd + std::max<size_t>(sges, 1) * kSgeBytes; offset != bytes;
-       offset += kSgeBytes) {
-    clear_slot(wqe + offset);
-    cpu::keep_loop();
+    base_header_ += legacy_header(false, false, 1);
   }
 }
 
-// In the extended format the request word's fence bit means "wait for the MMQ". The header asks to
-// wait for READs: by its fence bit alone, or by the extended one if the MMQ is waited for too.
-MANA_INLINE void fence_on_reads(std::byte* wqe) {
-  using namespace gdma;
-  set_bits(wqe + wqe_header::kOffset, wqe_header::Fence::kMask);
-}
-MANA_INLINE void fence_on_mmq(std::byte* wqe, gdma::Fsn next_fsn, bool on_reads_too) {
-  using namespace gdma;
-  set_bits(wqe + wqe_header::kOffset,
-           wqe_header::Fence::kMask | wqe_header::FenceExtended::put(on_reads_too));
-  set_bits(wqe + send_request::kOffset, send_request::Fence::kMask);
-  store(wqe + send_oob::kOtherSerial, next_fsn.raw());
-}
+// The WQE at one position of the ring.
+template <Format F>
+class SendWqe {
+  static constexpr bool kExtended = F == Format::kExtendedRc;
 
-// The first SGE is the address vector, and the count is exact.
-inline uint32_t store_datagram(const WorkRing& ring, uint32_t position, uint64_t base,
-                               const SendWqe& request, const ibv_send_wr& wr, uint32_t qkey,
-                               const ibv_sge& address) {
-  using namespace gdma;
-  const uint32_t count = uint32_t(request.sges.size()) + 1;
-  const uint32_t bytes = wqe_bytes(kLargeOobEnd, count);
-  const uint32_t header = wqe_header::Sges::put(count) | wqe_header::Oob::put(OobSize::kLarge) |
-                          wqe_header::OobInSgl::put(true);
-  const uint32_t immediate = request.type == WqeType::kUdSendImm ? be32toh(wr.imm_data) : 0;
+ public:
+  // Unless it `may_wrap`, the first kShortWqeBytes must lie before the ring's end.
+  MANA_INLINE SendWqe(const SendRing& ring, uint32_t position, std::byte* start, bool may_wrap)
+      : ring_(ring), position_(position), start_(start), may_wrap_(may_wrap && !kExtended) {}
 
-  std::byte* wqe = ring.at(position);
-  store_head(wqe, base + word_pair(0, header), request.request, wr.wr.ud.remote_qpn & 0xff'ffff);
-  store_slot(wqe + send_oob::kOperand, word_pair(qkey, immediate), 0);
-  store_sge(ring.at(position + kLargeOobEnd), address);
-  const uint32_t payload = position + kLargeOobEnd + kSgeBytes;
-  ring.store_sges(payload, position + bytes - payload, request.sges);
-  return bytes;
-}
+  uint32_t position() const { return position_; }
+  std::byte* start() const { return start_; }
 
-}  // namespace send_wqe
+  // `rsn` counts the QP's READs. UD has no SSN, and needs store_destination() afterwards.
+  MANA_INLINE void store_descriptor(const Opcode& op, const ibv_send_wr& wr, uint32_t request,
+                                    uint32_t ssn, uint16_t rsn) const {
+    using namespace gdma;
+    store(start_, header(op, 1));
+    store(start_ + send_request::kOffset, request);
+    store(start_ + send_oob::kSsn, ssn);
+    if (op.has_remote_address()) {
+      store(start_ + send_oob::kAddressHigh, std::rotl(wr.wr.rdma.remote_addr, 32));
+      store(start_ + send_oob::kRkey, wr.wr.rdma.rkey);
+    } else {
+      clear_slot(start_ + send_oob::kOperand);
+    }
+    if (kExtended || op.needs_long_oob()) clear_slot(at(send_oob::kExtension));
+    if (kExtended && op.action == Opcode::kReads) store(at(send_oob::kExtension), rsn);
+    if (op.operand == Opcode::kNothing) return;
+    std::byte* to = op.needs_long_oob()
+                        ? at(send_oob::kExtension)
+                        : start_ + (F == Format::kUd ? send_oob::kUdImmediate : send_oob::kOperand);
+    store(to, op.operand == Opcode::kImmediate ? be32toh(wr.imm_data) : wr.invalidate_rkey);
+  }
+
+  // In the extended format the request word's fence bit means "wait for the MMQ". The header asks
+  // to wait for READs: by its fence bit alone, or by the extended one if the MMQ is waited for too.
+  MANA_INLINE void store_fences(uint32_t request, uint32_t flags, gdma::Fsn next_fsn) const {
+    using namespace gdma;
+    const bool on_mmq = flags & kWaitsForMmq;
+    set_bits(start_ + wqe_header::kOffset,
+             wqe_header::Fence::kMask |
+                 wqe_header::FenceExtended::put(on_mmq && (flags & IBV_SEND_FENCE)));
+    store(start_ + send_request::kOffset,
+          (request & ~send_request::Fence::kMask) | send_request::Fence::put(on_mmq));
+    if (on_mmq) store(start_ + send_oob::kOtherSerial, next_fsn.raw());
+  }
+
+  // A datagram's first SGE names its address vector.
+  void store_destination(const ibv_sge& address, uint32_t qp_num, uint32_t qkey) const {
+    store(start_ + gdma::send_oob::kSsn, qp_num & 0xff'ffff);
+    store(start_ + gdma::send_oob::kOperand, qkey);
+    store_sge(at(gdma::kLargeOobEnd), address);
+  }
+
+  MANA_INLINE std::byte* first_sge(const Opcode& op) const { return at(sge_offset(op)); }
+
+  // Returns the WQE's size. Slots that are left over are cleared.
+  MANA_INLINE uint32_t store_data(const Opcode& op, SgeList sges, uint32_t length,
+                                  SgeCopy copy) const {
+    using namespace gdma;
+    const auto count = uint32_t(sges.size());
+    const uint32_t offset = sge_offset(op);
+    if (op.has_remote_address()) store(start_ + send_oob::kLength, length);
+    if (F == Format::kUd || count > 1) {
+      const uint32_t bytes = kExtended ? ring_.fixed_bytes_ : wqe_bytes(offset, count);
+      // Only the first word changes in the extended format, whose second may hold fences by now.
+      kExtended ? store(start_, uint32_t(header(op, count))) : store(start_, header(op, count));
+      ring_.store_sges(position_ + offset, sges, bytes - offset);
+      return bytes;
+    }
+    std::byte* const slot = first_sge(op);
+    store_only_sge(slot, sges, copy);
+    const uint32_t bytes = kExtended ? ring_.fixed_bytes_ : kShortWqeBytes;
+    if (bytes - offset != kSgeBytes) clear_slots(slot + kSgeBytes, slot + (bytes - offset));
+    return bytes;
+  }
+
+ private:
+  MANA_INLINE std::byte* at(uint32_t offset) const {
+    return may_wrap_ ? ring_.at(position_ + offset) : start_ + offset;
+  }
+
+  // A datagram's address takes as much room as the long descriptor does.
+  static constexpr uint32_t sge_offset(const Opcode& op) {
+    return kExtended || F == Format::kUd || op.needs_long_oob() ? gdma::kLongOobEnd
+                                                                : gdma::kLargeOobEnd;
+  }
+
+  MANA_INLINE uint64_t header(const Opcode& op, uint32_t sges) const {
+    using namespace gdma;
+    constexpr uint64_t kToRead =
+        word_pair(0, wqe_header::CheckRsn::kMask) - word_pair(0, wqe_header::CheckSn::kMask);
+    const uint64_t base = ring_.base_header_;
+    if (F == Format::kUd) return base + word_pair(0, wqe_header::Sges::put(sges + 1));
+    if (kExtended) return base + (op.action == Opcode::kReads ? kToRead : 0) - (sges - 1);
+    return base + (legacy_header(op.needs_long_oob(), op.consumes_receive(), sges) -
+                   legacy_header(false, false, 1));
+  }
+
+  const SendRing& ring_;
+  uint32_t position_;
+  std::byte* start_;
+  bool may_wrap_;  // a WQE of fixed size never does
+};
+
 }  // namespace mana

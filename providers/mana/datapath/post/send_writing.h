@@ -1,212 +1,158 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// The part of SendQueue that writes a request, which is inlined into every way of posting. Constant
-// arguments fold away, so each opcode of a plain request becomes a short run of stores.
+// The parts of SendQueue that are inlined into every way of posting. Constant arguments fold away,
+// so each opcode of a plain request becomes a short run of stores.
 #pragma once
 
+#include "providers/mana/datapath/base/c_enum.h"
 #include "providers/mana/datapath/post/send_queue.h"
 
 namespace mana {
 
-// A request's SGE count and opcode are neighbours, so one comparison checks both.
-MANA_INLINE uint64_t shape_of(const ibv_send_wr& wr) {
-  static_assert(offsetof(ibv_send_wr, opcode) == offsetof(ibv_send_wr, num_sge) + 4);
-  uint64_t shape;
-  std::memcpy(&shape, reinterpret_cast<const std::byte*>(&wr) + offsetof(ibv_send_wr, num_sge), 8);
-  return shape;
-}
-constexpr uint64_t one_sge(ibv_wr_opcode opcode) {
-  return gdma::word_pair(1, opcode);
+template <Format F>
+MANA_INLINE SendQueue::Entry<F> SendQueue::entry_at(const Head& at, bool may_wrap) const {
+  return {*at.record, {ring_, at.bytes, at.wqe, may_wrap}};
 }
 
-// Works on the queue's own cursor, for any request.
-class SendQueue::AtCursor {
- public:
-  static constexpr SgeCopy kSgeCopy = SgeCopy::kByHalves;
-
-  explicit AtCursor(SendQueue& queue) : queue_(queue), cursor_(queue.cursor_) {}
-
-  MANA_INLINE gdma::Psn psn() const { return cursor_.psn; }
-  MANA_INLINE uint32_t ssn() const {
-    return gdma::Ssn(cursor_.index + queue_.side_.ssn_offset).raw();
+// `flags` must be as flags_of() gives them.
+template <Format F>
+MANA_INLINE void SendQueue::write_descriptor(Head& at, const Entry<F>& entry, const Opcode& op,
+                                             const ibv_send_wr& wr, uint32_t flags) {
+  const uint32_t request = request_word(op, flags, at.psn);
+  entry.record.wr_id = wr.wr_id;
+  entry.record.request = request;
+  entry.wqe.store_descriptor(op, wr, request, at.ssn, uint16_t(position_.reads.count + 1));
+  if (F == Format::kExtendedRc && (flags & (IBV_SEND_FENCE | kWaitsForMmq))) [[unlikely]] {
+    entry.wqe.store_fences(request, flags, gdma::Fsn(position_.mm.count + 1));
+    position_.added_flags &= ~kWaitsForMmq;
   }
-  MANA_INLINE SendRecord& record() const { return queue_.records_[cursor_.index]; }
-  MANA_INLINE const WorkRing& ring() const { return queue_.ring_; }
-  MANA_INLINE uint32_t fixed_bytes() const { return queue_.fixed_bytes_; }
-  MANA_INLINE uint32_t position() const { return cursor_.head_bytes; }
-  MANA_INLINE std::byte* first_unit() const { return ring().at(position()); }
-  MANA_INLINE std::byte* second_unit() const { return ring().at(position() + gdma::kUnitBytes); }
+  at.signaled.count(request);
+}
 
-  // Among many QPs the next request would find both its lines in memory, and the doorbell waits
-  // for them. Asked for now, they stay in an outer cache at least.
-  MANA_INLINE void prefetch_next() const {
-    cpu::prefetch_for_writing(&record(), 2 * sizeof(SendRecord) - 1);
-    cpu::prefetch_for_writing(first_unit(), kShortWqeBytes);
+// Returns where the first SGE went.
+template <Format F>
+MANA_INLINE std::byte* SendQueue::write_data_and_advance(Head& at, const Entry<F>& entry,
+                                                         const Opcode& op, const Data& data) {
+  constexpr bool kExtended = F == Format::kExtendedRc;
+  const auto& [record, wqe] = entry;
+  const bool reads = op.action == Opcode::kReads;
+  std::byte* first_sge = wqe.first_sge(op);
+  record.length = data.length;
+  if (data.packets != 1) record.request += gdma::Psn(data.packets - 1).top_bits();
+  const uint32_t bytes = wqe.store_data(op, reads ? SgeList() : data.sges, data.length, data.copy);
+  if (reads) {
+    position_.only_sends = false;
+    record.read_start_bytes = position_.reads.head_bytes;
+    first_sge = reads_.push(position_.reads, at.psn, kExtended ? at.ssn : 0, data.sges, data.copy);
   }
+  position_.newest_wqe_bytes = bytes;
+  record.end_bytes = at.bytes += bytes;
+  at.record += 1;
+  at.wqe += bytes;
+  at.ssn += 1;
+  at.psn += data.packets;
 
-  MANA_INLINE void finish_extended(std::byte* wqe, size_t sges, bool after_reads) {
-    send_wqe::clear_spare_slots(wqe, queue_.fixed_bytes_, sges);
-    if (queue_.side_.after_mm) [[unlikely]] {
-      queue_.side_.after_mm = false;
-      send_wqe::fence_on_mmq(wqe, gdma::Fsn(queue_.side_.mm_count + 1), after_reads);
-    } else if (after_reads) {
-      send_wqe::fence_on_reads(wqe);
+  // The limit counted on a short WQE, so a longer one brings the ring's end nearer.
+  if (!kExtended && bytes > kShortWqeBytes) {
+    position_.ssn_limit -= std::min(position_.ssn_limit - at.ssn, (bytes - 1) / kShortWqeBytes);
+  }
+  return first_sge;
+}
+
+MANA_INLINE int SendQueue::admit(const Opcode& op, SgeList sges, Data& data) {
+  if (sges.size() > (op.action == Opcode::kReads ? reads_.max_sges() : max_sges_)) return EINVAL;
+  uint64_t length = 0;
+  for (const ibv_sge& sge : sges) length += sge.length;
+  if (length > max_message_bytes_) return EINVAL;
+  data = {sges, uint32_t(length), packets_of(uint32_t(length))};
+  return reserve(op, uint32_t(sges.size()), data.packets);
+}
+
+// Copies the data to the request's slot, which `copy` then names.
+template <class Buffer>
+MANA_INLINE int SendQueue::admit_inline(const Opcode& op, std::span<const Buffer> buffers,
+                                        ibv_sge& copy, Data& data) {
+  if (op.action == Opcode::kReads) return EINVAL;
+  const uint32_t most = std::min(slots_.inline_bytes(), max_message_bytes_);
+  uint32_t length = 0;
+  for (const Buffer& buffer : buffers) {
+    if (buffer.length > most - length) return EINVAL;
+    length += buffer.length;
+  }
+  data = {SgeList(&copy, length != 0), length, packets_of(length)};
+  if (const int error = reserve(op, 1, data.packets)) return error;
+  copy = slots_.copy_data(records_.slot_of(position_.index()), buffers);
+  return 0;
+}
+
+template <Format F>
+MANA_INLINE bool SendQueue::try_push_plain(Head& at, const ibv_send_wr& wr, SgeCopy copy) {
+  const auto try_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
+    constexpr const Opcode& op = Op::kValue;
+    if constexpr (op.action == Opcode::kManages || F == Format::kUd) {
+      return false;
+    } else {
+      if (wr.num_sge != 1) [[unlikely]] {
+        return false;
+      }
+      const uint32_t flags = wr.send_flags | position_.added_flags;
+      const Data data{SgeList(wr.sg_list, 1), wr.sg_list->length, 1, copy};
+      if ((flags & ~(kWqeSendFlags | kWaitsForMmq)) || data.length > mtu_bytes_ ||
+          !has_room(at, op, 1)) [[unlikely]] {
+        return false;
+      }
+      const Entry<F> entry = entry_at<F>(at, false);
+      write_descriptor(at, entry, op, wr, flags);
+      write_data_and_advance(at, entry, op, data);
+      return true;
     }
-  }
+  };
+  return with_opcode<F>(integer_of(wr.opcode), try_as, false);
+}
 
-  template <Format F>
-  MANA_INLINE void pass(uint32_t bytes, uint32_t packets) {
-    if constexpr (F == Format::kLegacyRc) queue_.newest_bytes_ = position();
-    cursor_.head_bytes += bytes;
-    cursor_.psn += packets;
-    ++cursor_.index;
-  }
-
- private:
-  SendQueue& queue_;
-  Cursor& cursor_;
-};
-
-// Works in registers, for plain requests between which neither ring nor records wrap.
-class SendQueue::InRun {
- public:
-  static constexpr SgeCopy kSgeCopy = SgeCopy::kAsVector;
-
-  explicit InRun(SendQueue& queue)
-      : ring_(queue.ring_),
-        fixed_bytes_(queue.fixed_bytes_),
-        wqe_(ring_.at(queue.cursor_.head_bytes)),
-        record_(&queue.records_[queue.cursor_.index]),
-        head_bytes_(queue.cursor_.head_bytes),
-        psn_(queue.cursor_.psn),
-        ssn_(AtCursor(queue).ssn()) {}
-
-  MANA_INLINE gdma::Psn psn() const { return psn_; }
-  MANA_INLINE uint32_t ssn() const { return ssn_; }
-  MANA_INLINE SendRecord& record() const { return *record_; }
-  MANA_INLINE const WorkRing& ring() const { return ring_; }
-  MANA_INLINE uint32_t fixed_bytes() const { return fixed_bytes_; }
-  MANA_INLINE uint32_t position() const { return head_bytes_; }
-  MANA_INLINE std::byte* first_unit() const { return wqe_; }
-  MANA_INLINE std::byte* second_unit() const { return wqe_ + gdma::kUnitBytes; }
-
-  // The CPU follows a run by itself.
-  void prefetch_next() const {}
-
-  // A run has no fences, and its spare slots are cleared after it.
-  void finish_extended(std::byte* /*wqe*/, size_t /*sges*/, bool /*after_reads*/) {}
-
-  template <Format F>
-  MANA_INLINE void pass(uint32_t bytes, uint32_t /*packets*/) {
-    wqe_ += bytes;
-    head_bytes_ += bytes;
-    ++record_;
-    psn_ += 1;
-    ++ssn_;
-  }
-
- private:
-  const WorkRing& ring_;
-  const uint32_t fixed_bytes_;
-  std::byte* wqe_;
-  SendRecord* record_;
-  uint32_t head_bytes_;
-  gdma::Psn psn_;
-  uint32_t ssn_;
-};
-
+// One plain request, which is what latency depends on, is posted without a call.
 template <Format F>
 MANA_INLINE int SendQueue::post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
   if (!wr) [[unlikely]] {
     return 0;
   }
   lock_.lock();
-  if (wr->next || !try_push_plain<F>(*wr, wr->sg_list)) return post_list<F>(wr, bad_wr);
-  return publish_and_unlock<F, true>();
+  if (wr->next || !try_push_plain<F>(position_.head, *wr, SgeCopy::kByHalves)) [[unlikely]] {
+    return post_list_and_unlock<F>(wr, bad_wr);
+  }
+  return publish_and_unlock<F>();
+}
+
+// There must be something to publish.
+template <Format F>
+MANA_INLINE int SendQueue::publish_and_unlock() {
+  if (!position_.only_sends) return publish_all_rings_and_unlock<F>();
+  // Among many QPs the next request would find both its lines in memory, and its doorbell would
+  // wait for them. Asked for now, they stay in an outer cache at least.
+  __builtin_prefetch(position_.head.record, 1);
+  __builtin_prefetch(position_.head.wqe, 1);
+  if (!show_to_poller()) [[unlikely]] {
+    return alert_and_unlock();
+  }
+  ring_send_doorbell<F>();
+  lock_.unlock();
+  return 0;
+}
+
+MANA_INLINE bool SendQueue::show_to_poller() {
+  posted_.next_psn.store(position_.head.psn, std::memory_order_relaxed);
+  posted_.signaled.store(position_.head.signaled, std::memory_order_relaxed);
+  return gate_.publish(posted_.index, position_.index());
 }
 
 template <Format F>
-MANA_INLINE bool SendQueue::try_push_plain(const ibv_send_wr& wr, const ibv_sge* sge) {
-  AtCursor place(*this);
-  return F != Format::kUd && cursor_.index != index_limit_ && try_write_plain<F>(place, wr, sge);
-}
-
-template <Format F, class Place>
-MANA_INLINE bool SendQueue::try_write_plain(Place& place, const ibv_send_wr& wr,
-                                            const ibv_sge* sge) {
-  using enum gdma::WqeType;
-  constexpr uint32_t kPlainFlags =
-      F == Format::kExtendedRc ? kWqeSendFlags & ~IBV_SEND_FENCE : kWqeSendFlags;
-  const auto try_as = [&](gdma::WqeType type) __attribute__((always_inline)) {
-    const uint32_t flags = wr.send_flags | forced_flags_;
-    const uint32_t length = sge->length;
-    if (flags & ~kPlainFlags || length > mtu_bytes_) [[unlikely]] {
-      return false;
-    }
-    write<F>(place, wr, {type, flags, length, 1, SgeList(sge, 1)});
-    return true;
-  };
-
-  const uint64_t shape = shape_of(wr);
-  if (shape == one_sge(IBV_WR_RDMA_WRITE)) [[likely]] {
-    return try_as(kWrite);
-  }
-  if (shape == one_sge(IBV_WR_SEND)) return try_as(kSend);
-  if (F != Format::kUc && shape == one_sge(IBV_WR_RDMA_READ)) {
-    return side_.read_head_bytes != read_limit_bytes_ && try_as(kRead);
-  }
-  if (shape == one_sge(IBV_WR_RDMA_WRITE_WITH_IMM)) return try_as(kWriteImm);
-  return shape == one_sge(IBV_WR_SEND_WITH_IMM) && try_as(kSendImm);
-}
-
-template <Format F, class Place>
-MANA_INLINE void SendQueue::write(Place& place, const ibv_send_wr& wr, const Request& request) {
+MANA_INLINE void SendQueue::ring_send_doorbell() const {
   using namespace gdma;
-  SendWqe wqe{.type = request.type,
-              .request = place.psn().top_bits() + request_flags(request.send_flags) +
-                         uint32_t(request.type),
-              .length = request.length,
-              .sges = request.sges,
-              .sge_copy = Place::kSgeCopy};
-
-  SendRecord& record = place.record();
-  place.prefetch_next();
-  record.wr_id = wr.wr_id;
-  record.request = wqe.request + Psn(request.packets - 1).top_bits();
-  record.length = request.length;
-  if (request.type == WqeType::kRead) {
-    record.read_start_bytes = side_.read_head_bytes;
-    write_read_destination<F>(place.psn(), place.ssn(), wqe);
+  if constexpr (F == Format::kLegacyRc) {
+    std::atomic_ref(rollback_->right_units)
+        .store((position_.head.bytes - position_.newest_wqe_bytes) / kUnitBytes,
+               std::memory_order_release);
   }
-
-  uint32_t bytes;
-  if constexpr (F == Format::kExtendedRc) {
-    std::byte* const start = place.first_unit();
-    send_wqe::store_extended(start, base_header_, place.ssn(), wqe, wr);
-    place.finish_extended(start, wqe.sges.size(), request.after_reads);
-    bytes = place.fixed_bytes();
-  } else if constexpr (F == Format::kUd) {
-    bytes = write_datagram(wqe, wr);
-  } else {
-    bytes = send_wqe::store_legacy(place, base_header_, wqe, wr);
-  }
-  place.template pass<F>(bytes, request.packets);
-  record.end_bytes = place.position();
-}
-
-// A READ is two WQEs: its list goes to the requester RQ, and the request keeps only the length.
-template <Format F>
-MANA_INLINE void SendQueue::write_read_destination(gdma::Psn first_psn, uint32_t ssn,
-                                                   SendWqe& wqe) {
-  using namespace gdma;
-  std::byte* const destination = read_ring_.at(side_.read_head_bytes);
-  side_.read_head_bytes +=
-      read_ring_.store_scatter_wqe(side_.read_head_bytes, wqe_header::CheckSn::kMask,
-                                   first_psn.raw(), std::exchange(wqe.sges, {}), wqe.sge_copy);
-  ++side_.read_count;
-  if constexpr (F == Format::kExtendedRc) {
-    wqe.rsn = uint16_t(side_.read_count);
-    store(destination + read_oob::kSsn, ssn);
-  }
+  doorbell_.ring(doorbell::kSendQueue, doorbell::work_queue(ring_.id(), position_.head.bytes));
 }
 
 }  // namespace mana

@@ -22,7 +22,7 @@ class MmTracker {
   MANA_INLINE void end_oldest(bool succeeded) {
     const MmRecord& record = records_[ended_count_++];
     if (!record.fmr) return;
-    if (record.registers()) {
+    if (record.registers) {
       record.fmr->registration_ended(record.generation, succeeded);
     } else {
       record.fmr->invalidation_ended(record.generation, succeeded);

@@ -11,8 +11,7 @@
 
 #include "gdma/cqe.h"
 #include "gdma/serial.h"
-#include "gdma/wqe.h"
-#include "providers/mana/datapath/base/cpu.h"
+#include "providers/mana/datapath/base/opcodes.h"
 
 namespace mana {
 
@@ -48,22 +47,21 @@ struct SendRecord {
   uint32_t length;
   uint32_t end_bytes;         // where the next WQE starts in the send ring
   uint32_t read_start_bytes;  // READ only: its WQE in the requester RQ
+  uint64_t padding;           // to a power of two, which a shift can index
 
-  gdma::WqeType type() const { return gdma::send_request::Type::get(request); }
+  MANA_INLINE const Opcode& opcode() const {
+    return kOpcodesByType[size_t(gdma::send_request::Type::get(request))];
+  }
+  MANA_INLINE ibv_wc_opcode completion() const {
+    return ibv_wc_opcode(kCompletionsByType[size_t(gdma::send_request::Type::get(request))]);
+  }
   bool signaled() const { return gdma::send_request::Signaled::get(request); }
   gdma::Psn last_psn() const { return gdma::Psn::from_top_bits(request); }
-  bool manages_memory() const { return request & kManagesMemory; }
-  MANA_INLINE bool is_signaled_transfer_ending_at(gdma::Psn psn) const {
+  MANA_INLINE bool is_signaled_and_ends_at(gdma::Psn psn) const {
     using namespace gdma::send_request;
-    return (request & (Serial::kMask | Signaled::kMask | kManagesMemory)) ==
-           (psn.top_bits() | Signaled::kMask);
+    return (request & (Serial::kMask | Signaled::kMask)) == (psn.top_bits() | Signaled::kMask);
   }
-
-  // The bit of the type that tells the MMQ's requests from the rest.
-  static constexpr uint32_t kManagesMemory = 8;
-  static_assert(uint32_t(gdma::WqeType::kRead) < kManagesMemory &&
-                uint32_t(gdma::WqeType::kRegMr) & uint32_t(gdma::WqeType::kLocalInv) &
-                    kManagesMemory);
+  bool acknowledged_by(gdma::Psn psn) const { return psn.reached_top_bits(request); }
 };
 
 // One per request in the memory-management queue (MMQ); the record with index i has FSN i + 1.
@@ -71,17 +69,30 @@ struct MmRecord {
   FmrState* fmr;  // null unless the key is that of an FMR in the QP's PD
   uint32_t generation;
   uint32_t send_index;  // of its SendRecord
-  uint32_t request;     // as in its SendRecord
+  gdma::Psn prior_psn;  // of the last packet that was posted before it
+  bool registers;
+  bool fenced;
+};
 
-  gdma::Psn prior_psn() const { return gdma::Psn::from_top_bits(request); }
-  bool registers() const { return gdma::send_request::Type::get(request) == gdma::WqeType::kRegMr; }
-  bool fenced() const { return gdma::send_request::Fence::get(request); }
+// Counts the signaled requests since the QP was reset, in units of their flag.
+class SignaledCount {
+ public:
+  static constexpr uint32_t kFlag = gdma::send_request::Signaled::kMask;
+
+  MANA_INLINE void count(uint32_t request = kFlag) { flags_ += request & kFlag; }
+  // The count then matches no other until the QP is reset.
+  void spoil() { flags_ |= 1; }
+  bool is_one_more_than(SignaledCount other) const { return flags_ - other.flags_ == kFlag; }
+
+ private:
+  uint32_t flags_ = 0;
 };
 
 // How far the poster has come on the send side. It stores the index last.
 struct SendsPosted {
   std::atomic<uint32_t> index{kFirstRecordIndex};
   std::atomic<gdma::Psn> next_psn{};
+  std::atomic<SignaledCount> signaled{};
   std::atomic<uint32_t> mm_count{0};
 };
 

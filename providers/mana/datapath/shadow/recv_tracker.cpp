@@ -6,11 +6,14 @@
 namespace mana {
 
 RecvTracker::RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index)
-    : Tracker(kRecv, config.qp_num, config.queues, config.on_failure),
+    : Tracker(kRecv, config.qp_num, config.queues,
+              config.datagram ? QueueName::none() : config.queues.rq, config.on_failure),
       posted_(&posted_index),
       records_(config.records),
       fmr_keys_(config.fmr_keys),
-      datagram_(config.datagram) {}
+      datagram_(config.datagram) {
+  MANA_ASSERT_CACHE_LINES(RecvTracker, direct_name_, records_, 1);
+}
 
 void RecvTracker::reset() {
   arrivals_ = 0;

@@ -25,7 +25,7 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index);
 
   // These two need no lock: a closed tracker belongs to the thread that modifies the QP.
-  void start() { set_mode(Mode::kRunning, datagram_ ? QueueName::none() : queues().rq); }
+  void start() { set_mode(Mode::kRunning); }
   bool has_work() const { return posted_index() != retired_index(); }
 
   void mark_stopped() { Tracker::mark_stopped(posted_index()); }
@@ -33,15 +33,22 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   // Drops all records. No CQE for the QP may remain in the rings.
   void reset();
 
-  // The common case in one step: a message for a queue that takes_directly() and has no backlog.
-  // `out` must have room.
-  MANA_INLINE void take_message(const gdma::Cqe& cqe, gdma::CqeType type, Completions& out) {
+  // The poster or a state change has asked for a look.
+  void follow_alert() { allow_flush_if_stopped(); }
+
+  // What apply() and serve() do with a message, for a tracker that takes_directly() and has nothing
+  // else to report. Returns false, and does nothing, for any other CQE.
+  MANA_INLINE bool try_take_message(const gdma::Cqe& cqe, ibv_wc& wc) {
+    using enum gdma::CqeType;
+    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
     const uint32_t index = tail();
-    if (!names(cqe, index)) [[unlikely]] {
-      return;
+    if ((type != kSend && type != kWriteImm && type != kSendImm) || !names(cqe, index))
+        [[unlikely]] {
+      return false;
     }
-    complete(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type}, out.take());
+    complete(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type}, wc);
     retire_up_to(index + 1);
+    return true;
   }
 
   // Any CQE of this side. Returns false if it was dropped.
@@ -65,9 +72,13 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     const gdma::CqeType type = arrival.type;
     start_success(wc);
     wc.wr_id = wr_id;
-    wc.opcode = type == kWriteImm ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc.opcode = IBV_WC_RECV;
     wc.byte_len = arrival.length;
     wc.qp_num = qp_num();
+    if (type == kSend) [[likely]] {
+      return;
+    }
+    if (type == kWriteImm) wc.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
     if (type == kSendImm || type == kWriteImm || type == kDatagramImm) {
       wc.imm_data = htobe32(arrival.operand);
       wc.wc_flags = IBV_WC_WITH_IMM;

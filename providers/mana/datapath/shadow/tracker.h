@@ -87,12 +87,19 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     return name == queues_.rq || name == queues_.sq || name == queues_.mmq;
   }
 
-  // Whether the commonest CQE of this queue may skip the general path.
+  // Whether the QP is healthy and may be rung, so that the commonest CQEs, which carry this name,
+  // can skip the general path.
   bool takes_directly(QueueName name) const {
     return name.bits == direct_name_.load(std::memory_order_acquire);
   }
-
   bool takes_directly() const { return !takes_directly(QueueName::none()); }
+
+  // While the kernel resets or destroys the QP, a poll must not ring its queues. Closing the
+  // tracker ends the hold.
+  void hold_doorbells(bool hold) {
+    doorbells_held_ = hold;
+    set_mode(mode());
+  }
 
   // These need no lock.
   uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }
@@ -103,9 +110,6 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     stopped_at_index_ = posted_index;
     stopped_.store(true, std::memory_order_release);
   }
-
-  // Call before emptying the CQ's rings, which then hold all that preceded the stop.
-  void allow_flush_if_stopped() { may_flush_ = stopped(); }
 
   // Keeps the owner alive while its handler runs outside the lock.
   FailureHandler pin() {
@@ -123,13 +127,15 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     kFlushing,   // every success has been reported
   };
 
-  Tracker(Side side, uint32_t qp_num, const Queues& queues, FailureHandler handler)
-      : queues_(queues), handler_(handler), side_(side), qp_num_(qp_num) {}
+  Tracker(Side side, uint32_t qp_num, const Queues& queues, QueueName commonest,
+          FailureHandler handler)
+      : queues_(queues), commonest_(commonest), handler_(handler), side_(side), qp_num_(qp_num) {}
 
   Mode mode() const { return mode_.load(std::memory_order_acquire); }
-  void set_mode(Mode mode, QueueName direct = QueueName::none()) {
+  void set_mode(Mode mode) {
+    const bool direct = mode == Mode::kRunning && !doorbells_held_ && !may_flush_;
     mode_.store(mode, std::memory_order_release);
-    direct_name_.store(direct.bits, std::memory_order_release);
+    direct_name_.store((direct ? commonest_ : QueueName::none()).bits, std::memory_order_release);
   }
 
   uint32_t tail() const { return tail_.load(std::memory_order_relaxed); }
@@ -147,13 +153,18 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     return fails ? std::exchange(failing_code_, kSoftwareFlushed) : kSoftwareFlushed;
   }
 
+  // The CQ's rings must be emptied afterwards, since they hold all that preceded the stop.
+  void allow_flush_if_stopped() {
+    may_flush_ = stopped();
+    set_mode(mode());
+  }
   bool may_flush() const { return may_flush_; }
   uint32_t qp_num() const { return qp_num_; }
 
   void close(uint32_t posted_index) {
     set_mode(Mode::kClosed);
     stopped_.store(false, std::memory_order_relaxed);
-    may_flush_ = false;
+    may_flush_ = doorbells_held_ = false;
     failing_code_ = gdma::VendorError::kSoftwareFlushed;
     retire_up_to(posted_index);
   }
@@ -163,6 +174,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
 
   // Rarely used members come first, so that the rest shares a cache line with the subclass's.
   Queues queues_;
+  QueueName commonest_;  // what its direct CQEs carry, or none() if it has no such
   uint32_t failing_index_ = 0;
   FailureHandler handler_;
   std::atomic<uint32_t> pins_{0};
@@ -170,11 +182,15 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   gdma::VendorError failing_code_ = gdma::VendorError::kSoftwareFlushed;
   std::atomic<bool> stopped_{false};
   bool may_flush_ = false;
+  bool doorbells_held_ = false;
   std::array<Tracker*, 2> next_route_{};  // by QueueName::is_sq()
   Side side_;
   std::atomic<Mode> mode_{Mode::kClosed};
 
+ protected:
   alignas(cpu::kCacheLineBytes) std::atomic<uint32_t> direct_name_{QueueName::none().bits};
+
+ private:
   std::atomic<uint32_t> tail_{kFirstRecordIndex};
   uint32_t qp_num_;
 };

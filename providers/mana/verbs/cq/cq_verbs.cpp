@@ -6,27 +6,60 @@
 namespace mana {
 namespace {
 
-// A batch takes one completion at a time, so ending it early loses none.
-int next_poll(ibv_cq_ex* verbs) {
-  Cq& cq = Cq::of(verbs);
-  const int count = cq.queue().poll(1, &cq.current());
-  if (count != 1) return count == 0 ? ENOENT : -count;
+// A batch takes one completion at a time, so ending it early loses none. The functions that take
+// one end by giving up the queue's lock.
+template <bool kShared>
+MANA_INLINE int show_and_unlock(Cq& cq, ibv_wc_status status) {
+  if constexpr (kShared) cq.queue().lock().unlock();
   cq.wr_id = cq.current().wr_id;
-  cq.status = cq.current().status;
+  cq.status = status;
   return 0;
 }
 
+[[gnu::noinline]] int take_any_and_unlock(Cq& cq) {
+  CompletionQueue& queue = cq.queue();
+  Completions out{&cq.current(), 1};
+  const int error = queue.take_from_healthy_qps(out) ? 0 : queue.take_from_any_qp(out);
+  if (out.full()) return show_and_unlock<true>(cq, cq.current().status);
+  queue.lock().unlock();
+  return error ? error : ENOENT;
+}
+
+template <bool kShared>
+MANA_INLINE int take_next(ibv_cq_ex* verbs) {
+  Cq& cq = Cq::of(verbs);
+  CompletionQueue& queue = cq.queue();
+  if constexpr (kShared) queue.lock().lock();
+  const bool taken = queue.wants_attention() ? queue.take_one_of_several(cq.current())
+                                             : queue.take_sole_completion(cq.current());
+  return taken ? show_and_unlock<kShared>(cq, IBV_WC_SUCCESS) : take_any_and_unlock(cq);
+}
+
+[[gnu::noinline]] int next_unshared_poll(ibv_cq_ex* verbs) {
+  return take_next<false>(verbs);
+}
+
+[[gnu::noinline]] int next_shared_poll(ibv_cq_ex* verbs) {
+  return Cq::of(verbs).queue().idle() ? ENOENT : take_next<true>(verbs);
+}
+
 // A batch that fails to start is not ended, and must give up the lock itself.
+[[gnu::noinline]] int start_shared_batch(ibv_cq_ex* verbs) {
+  SpinLock& lock = Cq::of(verbs).batch_lock();
+  lock.lock();
+  const int error = next_shared_poll(verbs);
+  if (error) lock.unlock();
+  return error;
+}
+
+template <int (*kStart)(ibv_cq_ex*)>
 int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask) [[unlikely]] {
     return EINVAL;
   }
-  Cq& cq = Cq::of(verbs);
-  if (cq.queue().idle()) return ENOENT;
-  cq.batch_lock().lock();
-  const int error = next_poll(verbs);
-  if (error) cq.batch_lock().unlock();
-  return error;
+  const CompletionQueue& queue = Cq::of(verbs).queue();
+  if (queue.idle()) return ENOENT;
+  return queue.wants_attention() && queue.idle_in_several_rings() ? ENOENT : kStart(verbs);
 }
 
 void end_poll(ibv_cq_ex* cq) {
@@ -38,9 +71,9 @@ Result read_field(ibv_cq_ex* cq) {
   return Cq::of(cq).current().*Field;
 }
 
-void offer_batches(ibv_cq_ex& cq) {
-  cq.start_poll = start_poll;
-  cq.next_poll = next_poll;
+void offer_batches(ibv_cq_ex& cq, bool shared) {
+  cq.start_poll = shared ? start_poll<start_shared_batch> : start_poll<next_unshared_poll>;
+  cq.next_poll = shared ? next_shared_poll : next_unshared_poll;
   cq.end_poll = end_poll;
   cq.read_opcode = read_field<&ibv_wc::opcode>;
   cq.read_vendor_err = read_field<&ibv_wc::vendor_err>;
@@ -80,7 +113,7 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
     if (has_domain && (!domain || !Pd::of(domain).is_parent_domain())) {
       return refuse(context, EINVAL, "parent_domain is not a parent domain");
     }
-    offer_batches(cq);
+    offer_batches(cq, !single_threaded);
     return cq.open(*attr);
   };
   return create<Cq>(context, open, context, domain, !single_threaded);

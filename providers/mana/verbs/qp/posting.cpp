@@ -10,22 +10,23 @@ int post_receives(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   return RdmaQp::of(qp).recv_queue().post(wr, bad_wr);
 }
 
+// A builder's request, as ibv_post_send would be given it but for its opcode and its data.
+MANA_INLINE ibv_send_wr request_of(const ibv_qp_ex* qp, uint32_t immediate_or_key = 0) {
+  static_assert(offsetof(ibv_send_wr, imm_data) == offsetof(ibv_send_wr, invalidate_rkey));
+  return {.wr_id = qp->wr_id, .send_flags = qp->wr_flags, .imm_data = immediate_or_key};
+}
+MANA_INLINE ibv_send_wr request_of(const ibv_qp_ex* qp, uint32_t rkey, uint64_t address,
+                                   __be32 immediate = 0) {
+  ibv_send_wr wr = request_of(qp, immediate);
+  wr.wr.rdma.remote_addr = address;
+  wr.wr.rdma.rkey = rkey;
+  return wr;
+}
+
 template <Format F>
 struct Sends {
   static SendQueue& queue(ibv_qp_ex* qp) { return RdmaQp::of(qp).send_queue(); }
   static SendBatch& batch(ibv_qp_ex* qp) { return RdmaQp::of(qp).batch(); }
-  MANA_INLINE static ibv_send_wr& build(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
-    return batch(qp).build<F>(*qp, opcode);
-  }
-
-  template <auto kBuild, class... Operands>
-  static void builder(ibv_qp_ex* qp, Operands... operands) {
-    batch(qp).clear() ? kBuild(qp, operands...) : make_way_and_build<kBuild>(qp, operands...);
-  }
-  template <auto kBuild, class... Operands>
-  [[gnu::noinline]] static void make_way_and_build(ibv_qp_ex* qp, Operands... operands) {
-    if (batch(qp).make_way<F>(queue(qp))) kBuild(qp, operands...);
-  }
 
   static int post(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
     return RdmaQp::of(qp).send_queue().post<F>(wr, bad_wr);
@@ -33,72 +34,81 @@ struct Sends {
 
   template <bool kShared>
   static void start(ibv_qp_ex* qp) {
-    queue(qp).begin<F, kShared>();
+    batch(qp).start<kShared>(queue(qp));
   }
   static int complete(ibv_qp_ex* qp) { return batch(qp).complete<F>(queue(qp)); }
   static void abort(ibv_qp_ex* qp) { batch(qp).abort(queue(qp)); }
 
-  static void send(ibv_qp_ex* qp) { build(qp, IBV_WR_SEND); }
-  static void send_imm(ibv_qp_ex* qp, __be32 immediate) {
-    build(qp, IBV_WR_SEND_WITH_IMM).imm_data = immediate;
-  }
-  static void send_inv(ibv_qp_ex* qp, uint32_t rkey) {
-    build(qp, IBV_WR_SEND_WITH_INV).invalidate_rkey = rkey;
-  }
-  static void write(ibv_qp_ex* qp, uint32_t rkey, uint64_t address) {
-    build(qp, IBV_WR_RDMA_WRITE).wr.rdma = {address, rkey};
-  }
-  static void write_imm(ibv_qp_ex* qp, uint32_t rkey, uint64_t address, __be32 immediate) {
-    ibv_send_wr& wr = build(qp, IBV_WR_RDMA_WRITE_WITH_IMM);
-    wr.wr.rdma = {address, rkey};
-    wr.imm_data = immediate;
-  }
-  static void read(ibv_qp_ex* qp, uint32_t rkey, uint64_t address) {
-    build(qp, IBV_WR_RDMA_READ).wr.rdma = {address, rkey};
-  }
-  static void local_inv(ibv_qp_ex* qp, uint32_t rkey) {
-    build(qp, IBV_WR_LOCAL_INV).invalidate_rkey = rkey;
-    batch(qp).make_way<F>(queue(qp));
-  }
-  static void reg_fmr(ibv_qp_ex* qp, manadv_fmr* fmr) {
-    if (!batch(qp).make_way<F>(queue(qp))) return;
-    manadv_set_reg_fmr_wr(&build(qp, MANADV_WR_REG_FMR), fmr);
-    batch(qp).make_way<F>(queue(qp));
-  }
   template <class... Operands>
   static void not_offered(ibv_qp_ex* qp, Operands...) {
     batch(qp).spoil(EINVAL);
   }
 
+  template <ibv_wr_opcode kVerb, class... Operands>
+  static void build(ibv_qp_ex* qp, Operands... operands) {
+    const auto build_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
+      if (!batch(qp).try_build<F>(queue(qp), Op::kValue, request_of(qp, operands...))) {
+        find_room_and_build<Op>(qp, operands...);
+      }
+      return true;
+    };
+    if (!with_opcode<F>(kVerb, build_as, false)) not_offered(qp);
+  }
+
+  template <class Op, class... Operands>
+  [[gnu::noinline]] static void find_room_and_build(ibv_qp_ex* qp, Operands... operands) {
+    batch(qp).find_room_and_build<F>(queue(qp), Op::kValue, request_of(qp, operands...));
+  }
+
+  static void local_inv(ibv_qp_ex* qp, uint32_t rkey) {
+    ibv_send_wr wr = request_of(qp, rkey);
+    wr.opcode = IBV_WR_LOCAL_INV;
+    batch(qp).build_whole<F>(queue(qp), wr);
+  }
+  static void reg_fmr(ibv_qp_ex* qp, manadv_fmr* fmr) {
+    ibv_send_wr wr = request_of(qp);
+    manadv_set_reg_fmr_wr(&wr, fmr);
+    batch(qp).build_whole<F>(queue(qp), wr);
+  }
+
   static void set_sge(ibv_qp_ex* qp, uint32_t lkey, uint64_t address, uint32_t length) {
-    batch(qp).set_sge<F>(queue(qp), {address, length, lkey});
+    if (batch(qp).try_set_plain<F>(queue(qp), lkey, address, length)) [[likely]] {
+      return;
+    }
+    set_any_sge(qp, lkey, address, length);
+  }
+  [[gnu::noinline]] static void set_any_sge(ibv_qp_ex* qp, uint32_t lkey, uint64_t address,
+                                            uint32_t length) {
+    const ibv_sge sge{address, length, lkey};
+    batch(qp).set_sges<F>(queue(qp), {&sge, 1});
   }
   static void set_sge_list(ibv_qp_ex* qp, size_t count, const ibv_sge* sges) {
     if (count == 1) return set_sge(qp, sges->lkey, sges->addr, sges->length);
-    batch(qp).set_sges<F>(queue(qp), sges, count);
+    batch(qp).set_sges<F>(queue(qp), {sges, count});
   }
   static void set_inline_list(ibv_qp_ex* qp, size_t count, const ibv_data_buf* buffers) {
     batch(qp).set_inline<F>(queue(qp), {buffers, count});
   }
   static void set_inline(ibv_qp_ex* qp, void* address, size_t length) {
     const ibv_data_buf buffer{address, length};
-    set_inline_list(qp, 1, &buffer);
+    batch(qp).set_inline<F>(queue(qp), {&buffer, 1});
   }
   static void set_ud_address(ibv_qp_ex* qp, ibv_ah* ah, uint32_t qp_num, uint32_t qkey) {
-    F == Format::kUd ? batch(qp).set_address(ah, qp_num, qkey) : not_offered(qp);
+    if constexpr (F != Format::kUd) return not_offered(qp);
+    batch(qp).set_destination(queue(qp), {.wr = {.ud = {ah, qp_num, qkey}}});
   }
 
   static void offer_builders(RdmaQp& qp) {
     qp.wr_start = qp.send_queue().shared() ? start<true> : start<false>;
     qp.wr_complete = complete;
     qp.wr_abort = abort;
-    qp.wr_send = builder<send>;
-    qp.wr_send_imm = builder<send_imm>;
-    qp.wr_send_inv = builder<send_inv>;
-    qp.wr_rdma_write = builder<write>;
-    qp.wr_rdma_write_imm = builder<write_imm>;
-    qp.wr_rdma_read = builder<read>;
-    qp.wr_local_inv = builder<local_inv>;
+    qp.wr_send = build<IBV_WR_SEND>;
+    qp.wr_send_imm = build<IBV_WR_SEND_WITH_IMM>;
+    qp.wr_send_inv = build<IBV_WR_SEND_WITH_INV>;
+    qp.wr_rdma_write = build<IBV_WR_RDMA_WRITE>;
+    qp.wr_rdma_write_imm = build<IBV_WR_RDMA_WRITE_WITH_IMM>;
+    qp.wr_rdma_read = build<IBV_WR_RDMA_READ>;
+    qp.wr_local_inv = local_inv;
     qp.wr_set_sge = set_sge;
     qp.wr_set_sge_list = set_sge_list;
     qp.wr_set_inline_data = set_inline;

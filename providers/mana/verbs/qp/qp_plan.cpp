@@ -30,12 +30,9 @@ int choose_format(ibv_context* context, ibv_qp_type type, bool holds_fmrs, Forma
 }
 
 uint64_t operations_of(const QpPlan& plan) {
-  uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
-  if (plan.format == Format::kUd) return operations;
-  operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-  if (plan.format == Format::kUc) return operations;
-  operations |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_SEND_WITH_INV;
-  return plan.takes_invalidations ? operations | IBV_QP_EX_WITH_LOCAL_INV : operations;
+  uint64_t operations = plan.takes_invalidations ? IBV_QP_EX_WITH_LOCAL_INV : 0;
+  for (const Opcode& op : kOpcodes) operations |= op.offered_in(plan.format) ? op.builder : 0;
+  return operations;
 }
 
 int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, const QpPlan& plan) {

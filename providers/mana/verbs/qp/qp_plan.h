@@ -2,7 +2,7 @@
 // What an RDMA QP will be, decided from the application's request before anything is allocated.
 #pragma once
 
-#include "providers/mana/datapath/post/send_wqe.h"
+#include "providers/mana/datapath/base/opcodes.h"
 #include "providers/mana/verbs/cq/cq.h"
 
 namespace mana {

@@ -25,7 +25,7 @@ namespace doorbell = gdma::doorbell;
 constexpr int kConnections = 24;
 constexpr int kStepsPerConnection = 400;
 constexpr uint32_t kLongestList = 40;
-constexpr int kCqDepth = 448;  // a ring of 512 for both, though only ours adds headroom
+constexpr int kCqDepth = 3584;  // a ring of 4,096 for both, though only ours adds headroom
 
 // Of Microsoft's provider, which refuses READs that do not fit.
 constexpr uint32_t kReadRingBytes = 4096;

@@ -60,13 +60,18 @@ RigOptions with_rings_of_at_most(uint32_t entries) {
   return {.adapter = adapter};
 }
 
-TEST(CqRoom, V14_TheLargestCqWorksWithin8MibOfLockedMemory) {
-  Crowd crowd({.memlock_bytes = 8 << 20}, kMaxCqe);
-  ASSERT_EQ(crowd.device.attributes().max_cqe, kMaxCqe);
-  EXPECT_EQ(crowd.status().pinned_bytes, 1U << 20);
-  crowd.add_qps(12, 2048);
-  crowd.receive_on_each(2048);
-  EXPECT_EQ(crowd.successes(), 12U * 2048);
+TEST(CqRoom, V14_AnyCqWorksWithin8MibOfLockedMemory) {
+  for (const int size : {kMaxCqe, 100'000, 58'000}) {
+    Crowd crowd({.memlock_bytes = 8 << 20}, size);
+    ASSERT_EQ(crowd.device.attributes().max_cqe, kMaxCqe);
+    crowd.add_qps(12, 2048);
+    crowd.receive_on_each(2048);
+    EXPECT_EQ(crowd.successes(), 12U * 2048) << size;
+  }
+}
+
+TEST(CqRoom, V14_TheLargestCqPinsLittleUntilItsQpsNeedMore) {
+  EXPECT_EQ(Crowd({}, kMaxCqe).status().pinned_bytes, 1U << 20);
 }
 
 TEST(CqRoom, V14_V17_FirmwareThatRefusesLargeRingsGetsSeveralSmallOnes) {

@@ -41,7 +41,7 @@ class Limits : public Pair {
 
 // A provider that allocated before it checked would say ENOMEM, as it does for the largest CQ.
 TEST_F(Limits, SizesPastThemAreRefusedBeforeAnythingIsAllocated) {
-  const MemoryCap cap(8 << 20);
+  const MemoryCap cap(900 << 10);
   ASSERT_EQ(cq_refusal(limits.max_cqe), ENOMEM);
   for (const int depth : {limits.max_cqe + 1, 1 << 24, (1 << 26) + 1, INT32_MAX}) {
     EXPECT_EQ(cq_refusal(depth), EINVAL) << depth;

@@ -100,7 +100,9 @@ TEST_F(Violations, V52_AnInvalidationOfABadKeyFailsInItsTurn) {
   }
   for (const uint32_t key : {0x77'7700U, a.buffer.remote().rkey}) {
     for (const bool builders : {false, true}) {
-      reconnect(options);
+      a.renew(options);
+      b.renew({});
+      connect(a.qp, b.qp);
       const std::vector<Send> list{wr::send(0), wr::send(1), wr::local_inv(2, key).unsignaled(),
                                    wr::send(3)};
       builders ? post_batch(a.qp, list) : a.qp.post(list);

@@ -6,8 +6,10 @@
 namespace mana {
 namespace {
 
-// A CQ starts with at most 1 MiB, which is an eighth of the usual limit on locked memory.
-constexpr uint64_t kMostFirstEntries = 16384;
+// Locked memory is usually limited to 8 MiB, which the QPs need too. A CQ whose whole ring would
+// take more than half of that starts with a modest one, as does one for which memory runs out.
+constexpr uint64_t kMostWholeEntries = (4 << 20) / gdma::kCqeBytes;
+constexpr uint64_t kModestEntries = (1 << 20) / gdma::kCqeBytes;
 // Up to 256 KiB, a CQ with a channel gets room for the worst case; see entries_for().
 constexpr uint64_t kMostGenerousEntries = 4096;
 // A send queue of depth 1 can have this many CQEs waiting, and no queue has more for its depth.
@@ -36,7 +38,8 @@ uint64_t CqRings::Ring::worst_case(uint64_t cq_size, CqLoad more) const {
 uint64_t CqRings::entries_for(uint64_t cq_size) const {
   const uint64_t usual = cq_size + std::max<uint64_t>(16, cq_size / 8);
   const uint64_t generous = std::min(cq_size * kMostCqesPerRequest, kMostGenerousEntries);
-  return round_up_to_ring(std::min(std::max(usual, channel_ ? generous : 0), kMostFirstEntries));
+  const uint64_t entries = std::max(usual, channel_ ? generous : 0);
+  return entries <= kMostWholeEntries ? round_up_to_ring(entries) : kModestEntries;
 }
 
 int CqRings::open(const ibv_cq_init_attr_ex& attr, const manadv_ctx_allocators& allocators,
@@ -48,7 +51,7 @@ int CqRings::open(const ibv_cq_init_attr_ex& attr, const manadv_ctx_allocators& 
   // so it never holds more than the deepest of those.
   const uint32_t ethernet_size = std::min(attr.cqe, Context::of(cq_.context).abilities().max_depth);
   const int error = ethernet ? add_ring(round_up_to_ring(ethernet_size), allocators, attr.cqe)
-                             : add_ring_within_firmware_limit(entries_for(attr.cqe));
+                             : add_ring_within_limits(entries_for(attr.cqe));
   if (error) return error;
   first_ = newest_.get();
   poll_only_used_rings_and(*first_);
@@ -56,10 +59,11 @@ int CqRings::open(const ibv_cq_init_attr_ex& attr, const manadv_ctx_allocators& 
 }
 
 // Firmware may hold a ring to the size that the kernel reports, although the kernel does not.
-int CqRings::add_ring_within_firmware_limit(uint64_t entries) {
+int CqRings::add_ring_within_limits(uint64_t entries) {
   const uint64_t reported = std::bit_floor(Context::of(cq_.context).abilities().max_depth);
   entries = std::min(entries, most_ring_entries_);
   int error = add_ring(entries, {}, 0);
+  if (error == ENOMEM && entries > kModestEntries) error = add_ring(kModestEntries, {}, 0);
   if (error == EPROTO && entries > reported) {
     error = add_ring(reported, {}, 0);
     if (!error) most_ring_entries_ = reported;
@@ -110,7 +114,7 @@ int CqRings::join(CqLoad load, Ring*& ring) {
   Ring* found = find_room(load);
   if (!found) {
     // Doubling keeps the rings few.
-    if (const int error = add_ring_within_firmware_limit(
+    if (const int error = add_ring_within_limits(
             std::max({2 * newest_->entries().size(), entries_for(cq_.cqe),
                       round_up_to_ring(load.completions + load.overhead)}))) {
       return error;

@@ -3,9 +3,8 @@
 //
 // The adapter writes each side of a QP into one fixed ring and never checks for room. Besides
 // receives it adds a few CQEs per QP that the application cannot know of. So every side that joins
-// a CQ is given a ring with room for its worst case, and if there is none, a ring is added. A large
-// CQ therefore pins memory only as its QPs need it. A ring that no QP uses is kept for later ones,
-// but is not polled.
+// a CQ is given a ring with room for its worst case, and if there is none, a ring is added. A ring
+// that no QP uses is kept for later ones, but is not polled.
 #pragma once
 
 #include <optional>
@@ -60,7 +59,7 @@ class CqRings {
  private:
   uint64_t entries_for(uint64_t cq_size) const;
   int add_ring(uint64_t entries, const manadv_ctx_allocators& allocators, uint32_t told_entries);
-  int add_ring_within_firmware_limit(uint64_t entries);
+  int add_ring_within_limits(uint64_t entries);
   Ring* find_room(CqLoad load) const;
   void poll_only_used_rings_and(Ring& wanted);
 

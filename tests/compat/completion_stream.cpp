@@ -48,9 +48,8 @@ RigOptions draw_machine(Random& random, sim::Wire& wire) {
       .profile = profile, .extended_format = extended_format, .adapter = adapter, .wire = &wire};
 }
 
-// Microsoft's provider arms the adapter again in every poll, and ours once it has handed out all
-// that a report covered. So with a small array and no flush CQE, theirs may have heard of more by
-// the time that the QP stops.
+// With a small array the providers arm different PSNs, since Microsoft's moves on by one request in
+// every poll. Without a flush CQE, either may then happen to have heard of more when the QP stops.
 uint32_t draw_poll_size(Random& random, const sim::AdapterConfig& adapter) {
   const uint32_t size = pick(random, {1u, 2u, 3u, 2 * kDepth});
   return adapter.features.error_cqes && adapter.behaviour.flush_cqes ? size : 2 * kDepth;

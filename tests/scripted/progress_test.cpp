@@ -110,6 +110,19 @@ TEST_P(Progress, A4_U2_AReportThatTakesSeveralPollsRearmsOnce) {
   EXPECT_EQ(s.doorbells(), "arm 103");
 }
 
+TEST_P(Progress, TheAdapterStaysArmedWhileAReportIsHandedOutInPieces) {
+  Script s(GetParam());
+  s.qp.post({signaled(1), signaled(2), signaled(3), signaled(4), signaled(5)});
+  s.doorbells();
+  s.qp.acknowledge(102);
+  EXPECT_EQ(s.cq.take(1), "1 ok");
+  EXPECT_EQ(s.doorbells(), "arm 103");
+  s.qp.acknowledge(103);
+  EXPECT_EQ(s.cq.take(1), "2 ok");
+  EXPECT_EQ(s.doorbells(), "arm 104");
+  EXPECT_EQ(drain(s.cq, 1), "3 ok, 4 ok");
+}
+
 TEST_P(Progress, A5_U2_SurplusReportsKeepTheOldestSignaledRequestArmed) {
   Script s(GetParam());
   s.qp.post({silent(1), signaled(2), signaled(3), signaled(4)});

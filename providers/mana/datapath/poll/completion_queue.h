@@ -142,7 +142,8 @@ MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& wc) {
 
 MANA_INLINE bool CompletionQueue::take_from_healthy_qps(Completions& out) {
   if (attention_.reasons()) [[unlikely]] {
-    SendTracker* sender = unfinished_report();
+    // A newer CQE must not wait behind the report, or the adapter would stay unarmed meanwhile.
+    SendTracker* sender = rings_.first()->empty() ? unfinished_report() : nullptr;
     if (sender && sender->report(out)) leave_backlog(*sender);
     return out.full();
   }

@@ -9,6 +9,7 @@ Release:  1
 Summary:  Stand-in for libibverbs, rdma-core-devel and the rest of a Red Hat system
 License:  GPL-2.0-only OR Linux-OpenIB
 Provides: %(sort -u %{needs} | paste -sd ' ')
+AutoReq:  no
 
 %description
 For tests only.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Takes one measurement of one provider. scripts/bench runs it and makes the report.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <valgrind/callgrind.h>
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 //
 // Nothing that the program does depends on a poll's result, so the adapter takes the same course
 // under any provider. It prints that course too, so that the comparison would show a difference.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

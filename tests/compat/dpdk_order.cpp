@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Makes the calls of DPDK's mana driver in its order, and prints what manadv returns and what the
 // kernel is told. It is built against Microsoft's header and library, and runs on both libraries.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>

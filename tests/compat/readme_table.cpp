@@ -4,7 +4,7 @@
 //
 // With --reference it checks Microsoft's column, and otherwise ours.
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <infiniband/manadv.h>
 
 #include <algorithm>

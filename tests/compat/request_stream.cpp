@@ -3,7 +3,7 @@
 // every WQE, the rollback area and the doorbells, and the completions that it reports.
 //
 // With --reference, doorbells are first changed as docs/hardware.md says that ours differ.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -2,7 +2,7 @@
 // What a run has done: a log on request, a digest by which to compare two runs, and a tally.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdint>

@@ -2,7 +2,7 @@
 #include "tests/support/print.h"
 
 #include <endian.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstring>

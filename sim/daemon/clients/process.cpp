@@ -2,7 +2,7 @@
 #include "sim/daemon/clients/process.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "sim/daemon/host/memory_map.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "sim/daemon/fabric/fabric.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "sim/adapter/faulty_wire.h"
 #include "sim/adapter/frame.h"

@@ -2,7 +2,7 @@
 #include "sim/daemon/host/fabric_directory.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>

@@ -5,8 +5,8 @@
 
 namespace mana::sim::kernel {
 
-void throw_error(int error, fmt::string_view format, fmt::format_args arguments) {
-  throw CommandError{error, fmt::vformat(format, arguments)};
+void throw_error(int error, std::string reason) {
+  throw CommandError{error, std::move(reason)};
 }
 
 void Call::read(uint64_t address, std::span<std::byte> into) const {
@@ -35,9 +35,9 @@ void Call::fill(UserRange range, std::span<const std::byte> from) const {
   write(range.address, padded);
 }
 
-void Call::add_note(fmt::string_view format, fmt::format_args arguments) {
+void Call::add_note(std::string_view text) {
   if (!trace.details.empty()) trace.details += ' ';
-  trace.details += fmt::vformat(format, arguments);
+  trace.details += text;
 }
 
 bool is_zero_from(std::span<const std::byte> bytes, size_t offset) {

@@ -50,7 +50,7 @@ class Call {
 
   template <class... Args>
   void note(fmt::format_string<Args...> format, Args&&... arguments) {
-    if (tracing_) add_note(format, fmt::make_format_args(arguments...));
+    if (tracing_) add_note(fmt::format(format, std::forward<Args>(arguments)...));
   }
 
   Caller& caller;
@@ -58,7 +58,7 @@ class Call {
   std::optional<NewFile> new_file;
 
  private:
-  void add_note(fmt::string_view format, fmt::format_args arguments);
+  void add_note(std::string_view text);
 
   bool tracing_;
 };

@@ -2,7 +2,7 @@
 // How a command fails. Unwinding undoes whatever it had built, so no handler cleans up by hand.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <utility>
@@ -14,11 +14,11 @@ struct CommandError {
   std::string reason;  // for the trace
 };
 
-[[noreturn]] void throw_error(int error, fmt::string_view format, fmt::format_args arguments);
+[[noreturn]] void throw_error(int error, std::string reason);
 
 template <class... Args>
 [[noreturn]] void refuse(int error, fmt::format_string<Args...> format, Args&&... arguments) {
-  throw_error(error, format, fmt::make_format_args(arguments...));
+  throw_error(error, fmt::format(format, std::forward<Args>(arguments)...));
 }
 
 }  // namespace mana::sim::kernel

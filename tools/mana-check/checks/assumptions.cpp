@@ -2,7 +2,7 @@
 // What libmana assumes of the adapter without confirmation; see docs/hardware.md. These steer it
 // into saying the doubtful thing, so they rest on how it works and mean nothing for other
 // providers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #include "tools/mana-check/checks/catalogue.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace mana::check {
 namespace {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // What verbs promises of completions, flushing and waking, from any provider.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

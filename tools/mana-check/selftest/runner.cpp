@@ -2,6 +2,7 @@
 #include "tools/mana-check/selftest/runner.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>

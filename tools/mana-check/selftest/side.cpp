@@ -2,7 +2,7 @@
 #include "tools/mana-check/selftest/side.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 // not tell where a rule came from.
 #include "tools/mana-check/survey/modules.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <regex.h>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #include "tools/mana-check/survey/sysfs.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

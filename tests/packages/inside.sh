@@ -31,7 +31,7 @@ install_rdma_core() {
 # All that concerns MANA on this system.
 snapshot() {
   find /etc /usr -ipath '*mana[-._d]*' -printf '%p %y %l\n' -type f -exec md5sum {} + | sort
-  ldconfig --print-cache | sed -n /mana/p
+  ldconfig --print-cache | sed -n /libmana/p
   dpkg-divert --list '*mana[-._d]*'
 }
 

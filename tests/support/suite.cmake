@@ -12,12 +12,15 @@ function(mana_suite name)
   if(arg_PROFILE MATCHES "extended|proposed")
     set(format extended)
   endif()
+  if(arg_TIMEOUT)  # CMake 3.31 warns of a keyword without a value.
+    set(timeout TIMEOUT ${arg_TIMEOUT})
+  endif()
   mana_test(${name}
     COMMAND ${arg_LAUNCHER} $<TARGET_FILE:mana-sim> run --private --strict --profile ${arg_PROFILE}
             ${arg_OPTIONS} -- $<TARGET_FILE:${arg_PROGRAM}> --gtest_filter=${arg_FILTER}
     ENVIRONMENT MANA_TEST_PROFILE=${arg_PROFILE} MANA_WQE_FORMAT=${format} ${arg_ENVIRONMENT}
-    LABELS ${arg_LABELS}
-    TIMEOUT ${arg_TIMEOUT})
+    ${timeout}
+    LABELS ${arg_LABELS})
   # A filter that a renamed test has left empty would otherwise pass.
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
 endfunction()

@@ -107,12 +107,11 @@ class BareQp {
   }
 
   SendQueue::Config send_config() {
-    return {.tracker = {.qp_num = number_,
-                        .queues = {read_queue(), QueueName::sq(number_)},
-                        .on_failure = on_failure(),
-                        .doorbell = cq_.page(),
-                        .records = send_records_,
-                        .rollback = &rollback_},
+    return {.tracker = {{number_, {read_queue(), QueueName::sq(number_)}, on_failure()},
+                        cq_.page(),
+                        send_records_,
+                        {},
+                        &rollback_},
             .format = Format::kLegacyRc,
             .ring = {send_ring_, number_},
             .reads = {{read_ring_, read_queue().id()}, 1},
@@ -123,10 +122,7 @@ class BareQp {
             .shared = true};
   }
   RecvQueue::Config recv_config() {
-    return {.tracker = {.qp_num = number_,
-                        .queues = {QueueName::rq(number_)},
-                        .on_failure = on_failure(),
-                        .records = recv_records_},
+    return {.tracker = {{number_, {QueueName::rq(number_)}, on_failure()}, recv_records_},
             .ring = {recv_ring_, number_},
             .depth = kDepth,
             .max_sges = 1,

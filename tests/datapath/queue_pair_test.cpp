@@ -72,7 +72,7 @@ TEST(QueuePair, AnErrorEndsBothQueuesInOrder) {
             (decltype(sides)::value_type{
                 {0, IBV_WC_SUCCESS}, {1, IBV_WC_REM_ACCESS_ERR}, {2, IBV_WC_WR_FLUSH_ERR}}));
   EXPECT_EQ(sides[1], (decltype(sides)::value_type{{3, IBV_WC_SUCCESS}, {4, IBV_WC_WR_FLUSH_ERR}}));
-  EXPECT_TRUE(cq.queue.idle());
+  EXPECT_EQ(cq.queue.work(), 0u);
 }
 
 TEST(QueuePair, APollerSeesEveryRecordThatADoorbellAnnounced) {

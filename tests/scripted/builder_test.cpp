@@ -84,6 +84,31 @@ TEST_P(Builder, V83_V84_AFailedOrEmptyBatchRingsNothing) {
   EXPECT_EQ(next_read(s), expected);
 }
 
+// A builder writes before it is known whether its batch will be posted.
+TEST_P(Builder, V83_AFailedBatchWritesNothingOutsideItsRingsWhereverItStarts) {
+  Script s(GetParam(), kBuilderQp);
+  ibv_qp_ex* qp = ibv_qp_to_qp_ex(s.qp);
+  const Sges too_many(kBuilderQp.send_sges + 1, packets(1)[0]);
+  const auto beyond_the_ring = [&] {
+    const uint8_t* end = s.qp.rings.send.base + s.qp.rings.send.size_bytes;
+    return std::vector(end, end + 512);
+  };
+  // A legacy WQE of three SGEs takes three units, and so in time starts at each unit of the ring.
+  for (uint32_t round = 0; round < 128; ++round) {
+    s.qp.post(wr::send(1, Sges(3, {0x1000, 1, 1})));
+    s.qp.acknowledge(kFirstPsn + round);
+    ASSERT_EQ(s.cq.take(), "1 ok");
+    const std::vector<uint8_t> before = beyond_the_ring();
+    ibv_wr_start(qp);
+    ibv_wr_send(qp);
+    ibv_wr_set_sge_list(qp, too_many.size(), too_many.data());
+    ibv_wr_send(qp);
+    ibv_wr_set_sge(qp, 1, 0x1000, 8);
+    ASSERT_EQ(ibv_wr_complete(qp), EINVAL);
+    ASSERT_EQ(beyond_the_ring(), before) << round;
+  }
+}
+
 TEST(BuilderFence, V84_AnAbortRestoresTheFenceThatWasDue) {
   QpOptions options = kBuilderQp;
   options.send_ops |= IBV_QP_EX_WITH_LOCAL_INV;

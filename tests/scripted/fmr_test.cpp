@@ -141,6 +141,13 @@ TEST_F(FmrKey, AnInvalidationWithoutAWqeKeepsItsTurnAndTakesNoSerialNumber) {
   EXPECT_EQ(s.cq.take(), "3 ok");
 }
 
+// No CQE would ever tell that the request before it had finished.
+TEST_F(FmrKey, V28_BehindAnUnsignaledMmqRequestAnInvalidationAlwaysGetsAWqe) {
+  register_in_err();
+  s.qp.post({wr::local_inv(1, 0x77'7700).unsignaled(), invalidation(2)});
+  EXPECT_EQ(s.doorbells(), "MMQ 128");
+}
+
 TEST_F(FmrKey, AnInvalidationWithoutAWqeIsFlushedLikeAnyOther) {
   register_in_err();
   s.qp.post({signaled(1), invalidation(2)});

@@ -9,8 +9,8 @@ void QueuePair::fail(void (*fence_all_threads)()) {
   send.fail();
   recv.fail();
   fence_all_threads();
-  send.alert_if_busy();
-  recv.alert_if_busy();
+  if (send.tracker().has_work()) send_cq_.notifier().alert(send.tracker());
+  if (recv.tracker().has_work()) recv_cq_.notifier().alert(recv.tracker());
 }
 
 void QueuePair::reset() {

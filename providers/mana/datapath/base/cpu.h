@@ -8,14 +8,15 @@
 // For the steps of a hot loop, whose constant arguments must fold away at every optimisation level.
 #define MANA_INLINE __attribute__((always_inline)) inline
 #define MANA_INLINE_LAMBDA __attribute__((always_inline))
+#define MANA_LIKELY(condition) __builtin_expect(bool(condition), true)
+#define MANA_UNLIKELY(condition) __builtin_expect(bool(condition), false)
 
-// Asserts that the members from `first` to `last` of a class that is aligned to a cache line lie in
-// no more than `lines` of them. The compilers define offsetof for classes with bases too.
+// For claims about cache lines: asserts that a member ends within the first `bytes` of its class.
+// The compilers define offsetof for classes with bases too.
 // clang-format off
-#define MANA_ASSERT_CACHE_LINES(Class, first, last, lines)                                   \
-  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Winvalid-offsetof\"")    \
-  static_assert((offsetof(Class, last) + sizeof(last) - 1) / ::mana::cpu::kCacheLineBytes -  \
-                offsetof(Class, first) / ::mana::cpu::kCacheLineBytes < (lines));            \
+#define MANA_ASSERT_ENDS_BY(Class, member, bytes)                                         \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Winvalid-offsetof\"") \
+  static_assert(offsetof(Class, member) + sizeof(member) <= (bytes));                     \
   _Pragma("GCC diagnostic pop")
 // clang-format on
 
@@ -28,40 +29,27 @@ MANA_INLINE void keep_loop() {
   asm volatile("");
 }
 
+// On x86-64, coherent memory is already ordered for loads and for stores, and only the compiler
+// must be held. On arm64 the adapter is in the outer shareable domain, which C++ fences leave out.
 #if defined(__x86_64__)
-
-// Coherent memory is already ordered for loads and for stores; only the compiler must be held.
-MANA_INLINE void order_writes_to_device() {
-  asm volatile("" ::: "memory");
-}
-MANA_INLINE void order_reads_from_device() {
-  asm volatile("" ::: "memory");
-}
-MANA_INLINE void flush_write_combining() {
-  asm volatile("sfence" ::: "memory");
-}
-MANA_INLINE void relax() {
-  asm volatile("pause");
-}
-
+#define MANA_INSTRUCTION(x86_64, arm64) asm volatile(x86_64 ::: "memory")
 #elif defined(__aarch64__)
-
-// The adapter is in the outer shareable domain, which the C++ fences do not cover.
-MANA_INLINE void order_writes_to_device() {
-  asm volatile("dmb oshst" ::: "memory");
-}
-MANA_INLINE void order_reads_from_device() {
-  asm volatile("dmb oshld" ::: "memory");
-}
-MANA_INLINE void flush_write_combining() {
-  asm volatile("dsb st" ::: "memory");
-}
-MANA_INLINE void relax() {
-  asm volatile("yield");
-}
-
+#define MANA_INSTRUCTION(x86_64, arm64) asm volatile(arm64 ::: "memory")
 #else
 #error "Azure offers MANA on x86-64 and arm64 only"
 #endif
+
+MANA_INLINE void order_writes_to_device() {
+  MANA_INSTRUCTION("", "dmb oshst");
+}
+MANA_INLINE void order_reads_from_device() {
+  MANA_INSTRUCTION("", "dmb oshld");
+}
+MANA_INLINE void flush_write_combining() {
+  MANA_INSTRUCTION("sfence", "dsb st");
+}
+MANA_INLINE void relax() {
+  MANA_INSTRUCTION("pause", "yield");
+}
 
 }  // namespace mana::cpu

@@ -99,9 +99,7 @@ MANA_INLINE Result with_opcode(uint32_t verb, Action action, Result otherwise) {
     return otherwise;
   } else {
     if constexpr (kOpcodes[kRow].offered_in(F)) {
-      if (verb == kOpcodes[kRow].verb) [[likely]] {
-        return action(OpcodeConstant<kRow>{});
-      }
+      if (MANA_LIKELY(verb == kOpcodes[kRow].verb)) return action(OpcodeConstant<kRow>{});
     }
     return with_opcode<F, kRow + 1>(verb, action, otherwise);
   }

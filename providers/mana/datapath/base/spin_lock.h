@@ -15,9 +15,7 @@ class SpinLock {
   bool shared() const { return shared_; }
 
   MANA_INLINE void lock() {
-    if (!shared_ || !held_.exchange(true, std::memory_order_acquire)) [[likely]] {
-      return;
-    }
+    if (!shared_ || MANA_LIKELY(!held_.exchange(true, std::memory_order_acquire))) return;
     do {
       while (held_.load(std::memory_order_relaxed)) cpu::relax();
     } while (held_.exchange(true, std::memory_order_acquire));

@@ -19,9 +19,8 @@ bool serve(Tracker& tracker, Completions& out) {
 }  // namespace
 
 [[gnu::noinline]] int CompletionQueue::lock_and_poll(int capacity, ibv_wc* completions) {
-  if (wants_attention() || capacity <= 0) [[unlikely]] {
+  if (MANA_UNLIKELY(wants_attention() || capacity <= 0))
     return poll_with_attention(capacity, completions);
-  }
   lock_.lock();
   if (wants_attention() || !take_sole_completion(*completions)) {
     return poll_healthy_and_unlock(capacity, {completions, capacity});
@@ -34,9 +33,7 @@ bool serve(Tracker& tracker, Completions& out) {
 }
 
 [[gnu::noinline]] int CompletionQueue::poll_healthy_and_unlock(int capacity, Completions out) {
-  if (!take_from_healthy_qps(out)) [[unlikely]] {
-    return poll_any_and_unlock(capacity, out);
-  }
+  if (MANA_UNLIKELY(!take_from_healthy_qps(out))) return poll_any_and_unlock(capacity, out);
   lock_.unlock();
   return capacity - int(out.room);
 }
@@ -77,14 +74,6 @@ void CompletionQueue::fail_polls(int error) {
   attention_.raise(Attention::kBroken);
 }
 
-MANA_INLINE void CompletionQueue::consume(CqRing& ring, const gdma::Cqe& cqe) {
-  if (ring.is_last(cqe)) [[unlikely]] {
-    notifier_.start_lap(ring);
-  } else {
-    ring.advance(cqe);
-  }
-}
-
 // Applies CQEs, and gives each one's tracker (null if it was dropped) to `take`, which says whether
 // to go on.
 template <class Take>
@@ -99,7 +88,7 @@ MANA_INLINE void CompletionQueue::read_rings(Take take) {
       if (slot != CqRing::Slot::kNew) return fail_polls(EOVERFLOW);
       cpu::order_reads_from_device();
       const bool go_on = take(apply(*cqe));
-      consume(*ring, *cqe);
+      ring->is_last(*cqe) ? notifier_.start_lap(*ring) : ring->advance(*cqe);
       if (!go_on) return;
     }
   }

@@ -18,15 +18,15 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
 
   // As ibv_poll_cq; -EOVERFLOW once the adapter has overrun a ring and all before it is delivered.
   MANA_INLINE int poll(int capacity, ibv_wc* completions) {
-    return idle() ? 0 : lock_and_poll(capacity, completions);
+    return work() == 0 ? 0 : lock_and_poll(capacity, completions);
   }
 
-  // These take no lock. A CQ is idle if either says so. The rings are read first, because a
-  // poller raises its backlog before it moves past a CQE.
-  MANA_INLINE bool idle() const {
+  // These take no lock. There is nothing to poll if the first gives 0 or the second true. Rings are
+  // read first, because a poller raises its backlog before it moves past a CQE.
+  MANA_INLINE uint32_t work() const {
     const gdma::Cqe* cqe;
     const auto slot = uint32_t(rings_.first()->peek(cqe));
-    return (slot | attention_.reasons()) == 0;
+    return slot | attention_.reasons();
   }
   MANA_INLINE bool idle_in_several_rings() const {
     const CqRing* ring = rings_.first();
@@ -37,9 +37,9 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   bool wants_attention() const { return attention_.reasons(); }
 
   // The steps of a poll, from the cheapest to the most general, for a caller that holds the lock.
-  // The first two need room for a completion, call nothing, and return false if the next must
-  // follow. The last may release the lock for a while, and returns the error for a poll that
-  // delivers nothing, or 0.
+  // The first two are shortcuts, which give one completion or do nothing; the first requires that
+  // the CQ wants no attention. The third needs room, and returns false if the fourth must follow.
+  // That may release the lock for a while, and returns the error for an empty-handed poll, or 0.
   SpinLock& lock() { return lock_; }
   bool take_sole_completion(ibv_wc& wc);
   bool take_one_of_several(ibv_wc& wc);
@@ -81,7 +81,6 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   MANA_INLINE Side* find_direct(QueueName name) const {
     return static_cast<Side*>(routes_[Side::kSide].find_direct(name));
   }
-  void consume(CqRing& ring, const gdma::Cqe& cqe);
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
   template <class Take>
@@ -141,7 +140,7 @@ MANA_INLINE bool CompletionQueue::take_sole_completion(ibv_wc& wc) {
 }
 
 MANA_INLINE bool CompletionQueue::take_from_healthy_qps(Completions& out) {
-  if (attention_.reasons()) [[unlikely]] {
+  if (MANA_UNLIKELY(attention_.reasons())) {
     // A newer CQE must not wait behind the report, or the adapter would stay unarmed meanwhile.
     SendTracker* sender = rings_.first()->empty() ? unfinished_report() : nullptr;
     if (sender && sender->report(out)) leave_backlog(*sender);
@@ -159,9 +158,7 @@ MANA_INLINE bool CompletionQueue::take_from_healthy_qps(Completions& out) {
     if (type == gdma::CqeType::kPsnProgress || type == gdma::CqeType::kFsnProgress) {
       const bool sent = type == gdma::CqeType::kPsnProgress || name.is_sq();
       auto* sender = static_cast<SendTracker*>(sent ? routes_[Tracker::kSend].find(name) : nullptr);
-      if (!sender || !sender->takes_directly()) [[unlikely]] {
-        return false;
-      }
+      if (MANA_UNLIKELY(!sender || !sender->takes_directly())) return false;
       sender->apply(*cqe, name);
       if (!sender->report(out)) postpone(*sender);
       ring.advance(*cqe);
@@ -170,9 +167,7 @@ MANA_INLINE bool CompletionQueue::take_from_healthy_qps(Completions& out) {
     // Messages for one queue often follow each other, and then have the same trailer.
     auto* receiver = find_direct<RecvTracker>(name);
     do {
-      if (!receiver || !receiver->try_take_message(*cqe, *out.next)) [[unlikely]] {
-        return false;
-      }
+      if (MANA_UNLIKELY(!receiver || !receiver->try_take_message(*cqe, *out.next))) return false;
       out.take();
       ring.advance(*cqe);
     } while (!out.full() && ring.is_followed_by(cqe, trailer));

@@ -19,9 +19,9 @@ class RouteTable {
   // Only a tracker that takes_directly() the CQEs of this RQ.
   MANA_INLINE Tracker* find_direct(QueueName name) const {
     Tracker* tracker = bucket_of(name)[0];
-    while (tracker && !tracker->takes_directly(name)) [[unlikely]] {
-        tracker = tracker->next_route_[0];
-      }
+    while (MANA_UNLIKELY(tracker && !tracker->takes_directly(name))) {
+      tracker = tracker->next_route_[0];
+    }
     return tracker;
   }
   // By any of the QP's ids in the same space.
@@ -53,9 +53,9 @@ class RouteTable {
   }
   MANA_INLINE Tracker* find_in_chain(QueueName name, bool is_sq) const {
     Tracker* tracker = bucket_of(name)[is_sq];
-    while (tracker && !name.same_qp(chained_name(*tracker, is_sq))) [[unlikely]] {
-        tracker = tracker->next_route_[is_sq];
-      }
+    while (MANA_UNLIKELY(tracker && !name.same_qp(chained_name(*tracker, is_sq)))) {
+      tracker = tracker->next_route_[is_sq];
+    }
     return tracker;
   }
 

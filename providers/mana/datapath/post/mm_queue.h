@@ -29,7 +29,8 @@ class MmQueue {
     uint32_t index;
     gdma::Psn next_psn;
     uint32_t next_ssn;
-    const Gate& gate;  // once it has failed, the adapter will never see the request
+    bool wait_for_mmq;  // no send has been posted since the newest WQE here
+    const Gate& gate;   // once it has failed, the adapter will never see the request
   };
 
   MmQueue(const Config& config, std::span<MmRecord> records)
@@ -63,10 +64,11 @@ class MmQueue {
     const uint32_t tag = memory_key::Tag::get(key);
     FmrState* fmr = find_fmr(key);
     const auto [generation, sure] = fmr ? fmr->invalidation_posted(tag) : FmrState::Invalidation{};
-    if (!sure) [[unlikely]] {
+    if (MANA_UNLIKELY(!sure)) {
       // The adapter would fail the QP for a dead key. Where the application cannot know that the
       // key is dead, the request gets no WQE, and so succeeds as soon as those before it have.
-      if (fmr && fmr->flushed_and_dead(tag) && !sends.gate.failed()) return false;
+      const bool dead = fmr && fmr->flushed_and_dead(tag) && !sends.gate.failed();
+      if (dead && will_be_reported(at, sends)) return false;
       flags |= IBV_SEND_FENCE;
     }
     store_sge(write(at, op, flags, sends, fmr, generation, key) + kLongOobEnd, kDummySge);
@@ -91,6 +93,11 @@ class MmQueue {
   }
 
  private:
+  // The end of an unsignaled request shows only in the CQE of a later one.
+  bool will_be_reported(const Position& at, const Sends& sends) const {
+    return !sends.wait_for_mmq || records_[at.count - 1].signaled;
+  }
+
   // Null unless the key's index is that of an FMR in this QP's PD.
   MANA_INLINE FmrState* find_fmr(uint32_t key) const {
     FmrState* fmr = fmr_keys_ ? fmr_keys_->find(key) : nullptr;
@@ -110,7 +117,8 @@ class MmQueue {
                           .send_index = sends.index,
                           .prior_psn = sends.next_psn - 1,
                           .registers = op.operand == Opcode::kRegion,
-                          .fenced = fenced};
+                          .fenced = fenced,
+                          .signaled = bool(flags & IBV_SEND_SIGNALED)};
     std::byte* wqe = ring_.at(at.count++ * kMmqWqeBytes);
     store(wqe, word_pair(wqe_prefix::Generation1::kMask, fenced ? kHeader | kFences : kHeader));
     store(wqe + send_request::kOffset, request_word(op, flags & IBV_SEND_SIGNALED, Fsn(at.count)));

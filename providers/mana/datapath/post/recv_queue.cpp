@@ -12,9 +12,12 @@ RecvQueue::RecvQueue(const Config& config)
       doorbell_(config.doorbell),
       depth_(config.depth),
       notifier_(config.notifier),
-      tracker_(config.tracker, posted_index_) {}
+      tracker_(config.tracker, posted_) {
+  // All that a plain receive touches fills one cache line, which the poller only reads.
+  MANA_ASSERT_ENDS_BY(RecvQueue, doorbell_, cpu::kCacheLineBytes);
+}
 
-[[gnu::noinline]] int RecvQueue::finish_post(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+[[gnu::noinline]] int RecvQueue::post_any_and_unlock(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   int error = 0;
   while (wr && !(error = push_any(*wr))) wr = push_plain_run(wr->next);
   if (error) *bad_wr = wr;
@@ -39,10 +42,6 @@ int RecvQueue::push_any(const ibv_recv_wr& wr) {
 void RecvQueue::open() {
   tracker_.start();
   gate_.set(Gate::kOpen);
-}
-
-void RecvQueue::alert_if_busy() {
-  if (tracker_.has_work()) notifier_.alert(tracker_);
 }
 
 void RecvQueue::close() {

@@ -28,14 +28,10 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
 
   // As ibv_post_recv.
   MANA_INLINE int post(ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
-    if (!wr) [[unlikely]] {
-      return 0;
-    }
+    if (MANA_UNLIKELY(!wr)) return 0;
     lock_.lock();
     wr = push_plain_run(wr);
-    if (wr) [[unlikely]] {
-      return finish_post(wr, bad_wr);
-    }
+    if (MANA_UNLIKELY(wr)) return post_any_and_unlock(wr, bad_wr);
     publish();
     lock_.unlock();
     return 0;
@@ -46,7 +42,6 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
   // The QP's state changes; see QueuePair.
   void open();
   void fail() { gate_.set(Gate::kFailed); }
-  void alert_if_busy();
   void close();
 
  private:
@@ -72,7 +67,7 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
 
   MANA_INLINE void publish() {
     const uint32_t count = unpublished();
-    if (gate_.publish(posted_index_, index_)) [[likely]] {
+    if (MANA_LIKELY(gate_.publish(posted_.index, index_))) {
       doorbell_.ring(gdma::doorbell::kRecvQueue,
                      gdma::doorbell::work_queue(ring_.id(), head_bytes_, count & count_mask_));
     } else {
@@ -80,18 +75,18 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
     }
   }
 
-  int finish_post(ibv_recv_wr* wr, ibv_recv_wr** bad_wr);
+  int post_any_and_unlock(ibv_recv_wr* wr, ibv_recv_wr** bad_wr);
   int push_any(const ibv_recv_wr& wr);
-  uint32_t unpublished() const { return index_ - posted_index_.load(std::memory_order_relaxed); }
+  uint32_t unpublished() const { return index_ - posted_.index.load(std::memory_order_relaxed); }
 
   SpinLock lock_;
   Gate gate_;
   uint8_t count_mask_;
   uint32_t index_ = kFirstRecordIndex;
-  uint32_t index_limit_ =
-      kFirstRecordIndex;  // up to here, records are free and a doorbell can count
+  // Up to here the records are free, and one doorbell can count them.
+  uint32_t index_limit_ = kFirstRecordIndex;
   uint32_t head_bytes_ = 0;
-  std::atomic<uint32_t> posted_index_{kFirstRecordIndex};
+  Posted posted_;
   uint16_t max_sges_;
   WorkRing ring_;
   Records<RecvRecord> records_;

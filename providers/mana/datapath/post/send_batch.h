@@ -20,9 +20,7 @@ class SendBatch {
   template <Format F>
   MANA_INLINE int complete(SendQueue& queue) {
     if constexpr (F == Format::kUd) require_destination();
-    if (error_ || queue.unpublished() == 0) [[unlikely]] {
-      return abort(queue);
-    }
+    if (MANA_UNLIKELY(error_ || queue.unpublished() == 0)) return abort(queue);
     return queue.publish_and_unlock<F>();
   }
 
@@ -41,9 +39,7 @@ class SendBatch {
   // `wr` has the id, the flags and the operands. Returns false if it needs find_room_and_build().
   template <Format F>
   MANA_INLINE bool try_build(SendQueue& queue, const Opcode& op, const ibv_send_wr& wr) {
-    if (!queue.has_room(queue.position_.head, op, 1)) [[unlikely]] {
-      return false;
-    }
+    if (MANA_UNLIKELY(!queue.has_room(queue.position_.head, op, 1))) return false;
     build<F>(queue, op, wr, false);
     return true;
   }
@@ -59,7 +55,7 @@ class SendBatch {
   template <Format F>
   void build_whole(SendQueue& queue, const ibv_send_wr& wr) {
     open_.sge = nullptr;
-    if (!error_) spoil(queue.push_one<F>(wr));
+    if (!error_) spoil(queue.push<F>(wr));
   }
 
   // One SGE of one packet changes neither the WQE's size nor its PSNs. Returns false if it needs
@@ -68,9 +64,7 @@ class SendBatch {
   MANA_INLINE bool try_set_plain(const SendQueue& queue, uint32_t key, uint64_t address,
                                  uint32_t length) {
     const OpenRequest open = open_;
-    if (F == Format::kUd || !open.sge || length > queue.mtu_bytes_) [[unlikely]] {
-      return false;
-    }
+    if (MANA_UNLIKELY(F == Format::kUd || !open.sge || length > queue.mtu_bytes_)) return false;
     open_.sge = nullptr;
     store(open.sge + offsetof(gdma::Sge, address), address);
     store(open.sge + offsetof(gdma::Sge, key), key);
@@ -84,24 +78,20 @@ class SendBatch {
   [[gnu::noinline]] void set_sges(SendQueue& queue, SgeList sges) {
     if (!open_.sge) return spoil(EINVAL);
     const auto set_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
-      if constexpr (Op::kValue.action != Opcode::kManages) {
-        Data data;
-        step_back(queue, Op::kValue);
-        write_data<F>(queue, Op::kValue, data, queue.admit(Op::kValue, sges, data));
-      }
+      if constexpr (Op::kValue.action != Opcode::kManages) rewrite_data<F>(queue, Op::kValue, sges);
       return true;
     };
     with_opcode<F>(open_.record->opcode().verb, set_as, false);
   }
 
-  template <Format F>
-  MANA_INLINE void set_inline(SendQueue& queue, std::span<const ibv_data_buf> buffers) {
-    if (!open_.sge) return spoil(EINVAL);
-    const Opcode& op = open_.record->opcode();
-    ibv_sge copy;
-    Data data;
-    step_back(queue, op);
-    write_data<F>(queue, op, data, queue.admit_inline(op, buffers, copy, data));
+  // Copies the data to the open request's slot, and returns the SGE for a setter.
+  MANA_INLINE ibv_sge copy_inline(SendQueue& queue, std::span<const ibv_data_buf> buffers) {
+    uint32_t length;
+    if (open_.sge && queue.fits_inline(open_.record->opcode(), buffers, length)) {
+      return queue.copy_inline(queue.position_.index() - 1, buffers);
+    }
+    spoil(EINVAL);
+    return {};
   }
 
   void set_destination(SendQueue& queue, const ibv_send_wr& wr) {
@@ -113,7 +103,6 @@ class SendBatch {
   }
 
  private:
-  using Data = SendQueue::Data;
   using Head = SendPosition::Head;
 
   // Where the newest request's data goes. `sge` is null if it takes no setter any more.
@@ -145,22 +134,24 @@ class SendBatch {
     return {at.record - 1, at.wqe - bytes, at.ssn - 1, at.bytes - bytes, at.psn - 1, at.signaled};
   }
 
-  // Returns to the open request, so that its data can be checked and written like a new one's.
-  MANA_INLINE void step_back(SendQueue& queue, const Opcode& op) const {
+  // Steps back to the open request, and checks and writes its data like a new one's. A datagram
+  // stays open, since its destination may be set after its data.
+  template <Format F>
+  MANA_INLINE void rewrite_data(SendQueue& queue, const Opcode& op, SgeList sges) {
     SendPosition& position = queue.position_;
     position.head = head_of_open_request(queue);
-    if (op.action != Opcode::kReads) return;
-    position.reads.head_bytes = open_.record->read_start_bytes;
-    --position.reads.count;
-  }
-
-  // A datagram stays open, since its destination may be set after its data.
-  template <Format F>
-  MANA_INLINE void write_data(SendQueue& queue, const Opcode& op, const Data& data, int error) {
+    if (op.action == Opcode::kReads) {
+      position.reads.head_bytes = open_.record->read_start_bytes;
+      --position.reads.count;
+    }
+    SendQueue::Data data;
+    const int error = queue.admit(op, sges, data);
     if (F != Format::kUd || error) open_.sge = nullptr;
-    if (error) return spoil(error);
-    Head& at = queue.position_.head;
-    queue.write_data_and_advance(at, queue.entry_at<F>(at, true), op, data);
+    if (error) {
+      position.ssn_limit = position.head.ssn;  // the next builder must not count on this room
+      return spoil(error);
+    }
+    queue.write_data_and_advance(position.head, queue.entry_at<F>(position.head, true), op, data);
   }
 
   void require_destination() {

@@ -22,7 +22,7 @@ SendQueue::SendQueue(const Config& config)
       notifier_(config.notifier),
       tracker_(config.tracker, posted_) {
   // All that a plain WRITE or SEND touches fills two cache lines, which the poller only reads.
-  MANA_ASSERT_CACHE_LINES(SendQueue, lock_, position_.only_sends, 2);
+  MANA_ASSERT_ENDS_BY(SendQueue, position_.only_sends, 2 * cpu::kCacheLineBytes);
   // A QP that fails before it has a path still takes requests, to flush them.
   set_mtu(4096);
 }
@@ -82,10 +82,6 @@ void SendQueue::open(gdma::Psn first_psn, uint32_t mtu_bytes) {
   set_mtu(mtu_bytes);
   tracker_.start(first_psn);
   gate_.set(Gate::kOpen);
-}
-
-void SendQueue::alert_if_busy() {
-  if (tracker_.has_work()) notifier_.alert(tracker_);
 }
 
 void SendQueue::close() {

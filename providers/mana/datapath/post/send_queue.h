@@ -74,7 +74,6 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   void open(gdma::Psn first_psn, uint32_t mtu_bytes);
   void set_qkey(uint32_t qkey) { qkey_.store(qkey, std::memory_order_relaxed); }
   void fail() { gate_.set(Gate::kFailed); }
-  void alert_if_busy();
   void close();
   void rewind();
 
@@ -101,7 +100,9 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
   // Every way of posting is made of these; see send_writing.h. They need room for the request.
   // `at` is the position's head, or a copy that will replace it.
   template <Format F>
-  Entry<F> entry_at(const Head& at, bool may_wrap) const;
+  MANA_INLINE Entry<F> entry_at(const Head& at, bool may_wrap) const {
+    return {*at.record, {ring_, at.bytes, at.wqe, may_wrap}};
+  }
   template <Format F>
   void write_descriptor(Head& at, const Entry<F>& entry, const Opcode& op, const ibv_send_wr& wr,
                         uint32_t flags);
@@ -113,17 +114,24 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
 
   // These check a request and write it. They give 0 or an errno, and an error changes nothing.
   template <Format F>
-  MANA_INLINE int push(const ibv_send_wr& wr);
-  template <Format F>
-  int push_one(const ibv_send_wr& wr);  // the same, for callers that should not inline it
+  int push(const ibv_send_wr& wr);
   template <Format F, class Op, bool kInline>
   int push_transfer(const ibv_send_wr& wr);
   template <class Op>
   int push_mm(const ibv_send_wr& wr);
   int push_legacy_invalidation(const ibv_send_wr& wr);
   int admit(const Opcode& op, SgeList sges, Data& data);
+
   template <class Buffer>
-  int admit_inline(const Opcode& op, std::span<const Buffer> buffers, ibv_sge& copy, Data& data);
+  MANA_INLINE bool fits_inline(const Opcode& op, std::span<const Buffer> buffers,
+                               uint32_t& length) const {
+    return op.action != Opcode::kReads && slots_.fits(buffers, length) &&
+           length <= max_message_bytes_;
+  }
+  template <class Buffer>
+  MANA_INLINE ibv_sge copy_inline(uint32_t index, std::span<const Buffer> buffers) const {
+    return slots_.copy_data(records_.slot_of(index), buffers);
+  }
 
   // The shortcut for a plain request. Returns false, and does nothing, for one that needs push().
   template <Format F>
@@ -154,7 +162,7 @@ class alignas(cpu::kCacheLineBytes) SendQueue {
     return at.ssn != position_.ssn_limit &&
            (op.action != Opcode::kReads || position_.reads.has_room(sges));
   }
-  // After success one request must be written, whose WQE may wrap.
+  // After success the next WQE may wrap, so the caller must write it or else forget the room.
   MANA_INLINE int reserve(const Opcode& op, uint32_t sges, uint32_t packets) {
     return packets <= 1 && has_room(position_.head, op, sges) ? 0 : find_room(op, sges, packets);
   }

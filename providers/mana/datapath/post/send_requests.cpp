@@ -13,9 +13,9 @@ template <Format F>
       position_.head = at;
       if (!wr) break;
     }
-    if (const int error = push<F>(*wr)) [[unlikely]] {
+    if (const int error = push<F>(*wr)) {
       *bad_wr = wr;
-      unpublished() != 0 ? void(publish_all_rings_and_unlock<F>()) : lock_.unlock();
+      publish_all_rings_and_unlock<F>();
       return error;
     }
   } while ((wr = wr->next));
@@ -23,7 +23,7 @@ template <Format F>
 }
 
 template <Format F>
-MANA_INLINE int SendQueue::push(const ibv_send_wr& wr) {
+int SendQueue::push(const ibv_send_wr& wr) {
   const uint32_t verb = integer_of(wr.opcode);
   if (F == Format::kLegacyRc && verb == IBV_WR_LOCAL_INV) return push_legacy_invalidation(wr);
   const auto push_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
@@ -44,7 +44,13 @@ template <Format F, class Op, bool kInline>
   if (sges.size() > max_sges_ || (F == Format::kUd && !wr.wr.ud.ah)) return EINVAL;
   Data data;
   ibv_sge copy;
-  if (const int error = kInline ? admit_inline(op, sges, copy, data) : admit(op, sges, data)) {
+  if constexpr (kInline) {
+    if (!fits_inline(op, sges, data.length)) return EINVAL;
+    data.packets = packets_of(data.length);
+    if (const int error = reserve(op, 1, data.packets)) return error;
+    copy = copy_inline(position_.index(), sges);
+    data.sges = SgeList(&copy, data.length != 0);
+  } else if (const int error = admit(op, sges, data)) {
     return error;
   }
   const Entry<F> entry = entry_at<F>(position_.head, true);
@@ -69,9 +75,9 @@ template <class Op>
   record.length = 0;
   record.end_bytes = at.bytes;
   at.signaled.spoil();  // the poller must now consult the MMQ for every report
-  if (mmq_.push(position_.mm, op, wr, flags, {position_.index(), at.psn, at.ssn, gate_})) {
-    position_.added_flags |= kWaitsForMmq;
-  }
+  const MmQueue::Sends sends{position_.index(), at.psn, at.ssn,
+                             bool(position_.added_flags & kWaitsForMmq), gate_};
+  if (mmq_.push(position_.mm, op, wr, flags, sends)) position_.added_flags |= kWaitsForMmq;
   position_.only_sends = false;
   ++position_.index_offset;
   --position_.ssn_limit;
@@ -112,7 +118,7 @@ template <Format F>
   at.reads.published_count = at.reads.count;
   at.only_sends = true;
   if constexpr (kExtended) posted_.mm_count.store(at.mm.count, std::memory_order_release);
-  if (!show_to_poller()) return alert_and_unlock();
+  if (requests != 0 && !show_to_poller()) return alert_and_unlock();
 
   // Microsoft's provider counts each READ, and the kernel's extended QPs count none.
   if (reads != 0) {
@@ -126,14 +132,9 @@ template <Format F>
   return 0;
 }
 
-template <Format F>
-int SendQueue::push_one(const ibv_send_wr& wr) {
-  return push<F>(wr);
-}
-
 #define MANA_INSTANTIATE(F)                                                     \
   template int SendQueue::post_list_and_unlock<F>(ibv_send_wr*, ibv_send_wr**); \
-  template int SendQueue::push_one<F>(const ibv_send_wr&);                      \
+  template int SendQueue::push<F>(const ibv_send_wr&);                          \
   template int SendQueue::publish_all_rings_and_unlock<F>();
 MANA_INSTANTIATE(Format::kLegacyRc)
 MANA_INSTANTIATE(Format::kExtendedRc)

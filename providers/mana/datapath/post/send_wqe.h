@@ -28,7 +28,7 @@ static_assert(IBV_SEND_FENCE << 5 == gdma::send_request::Fence::kMask &&
               IBV_SEND_SOLICITED << 5 == gdma::send_request::Solicited::kMask);
 
 // The part of a legacy WQE's first eight bytes that depends on the request.
-constexpr uint64_t legacy_header(bool long_oob, bool consumes_receive, uint32_t sges) {
+MANA_INLINE constexpr uint64_t legacy_header(bool long_oob, bool consumes_receive, uint32_t sges) {
   using namespace gdma;
   const OobSize oob = long_oob ? OobSize::kLong : OobSize::kLarge;
   const uint64_t slots = (wqe_bytes(oob_end(oob), sges) - oob_end(oob)) / kSgeBytes;
@@ -88,9 +88,6 @@ class SendWqe {
   // Unless it `may_wrap`, the first kShortWqeBytes must lie before the ring's end.
   MANA_INLINE SendWqe(const SendRing& ring, uint32_t position, std::byte* start, bool may_wrap)
       : ring_(ring), position_(position), start_(start), may_wrap_(may_wrap && !kExtended) {}
-
-  uint32_t position() const { return position_; }
-  std::byte* start() const { return start_; }
 
   // `rsn` counts the QP's READs. UD has no SSN, and needs store_destination() afterwards.
   MANA_INLINE void store_descriptor(const Opcode& op, const ibv_send_wr& wr, uint32_t request,
@@ -153,7 +150,7 @@ class SendWqe {
     std::byte* const slot = first_sge(op);
     store_only_sge(slot, sges, copy);
     const uint32_t bytes = kExtended ? ring_.fixed_bytes_ : kShortWqeBytes;
-    if (bytes - offset != kSgeBytes) clear_slots(slot + kSgeBytes, slot + (bytes - offset));
+    if (bytes != offset + kSgeBytes) clear_slots(slot + kSgeBytes, slot + (bytes - offset));
     return bytes;
   }
 

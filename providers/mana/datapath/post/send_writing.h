@@ -8,11 +8,6 @@
 
 namespace mana {
 
-template <Format F>
-MANA_INLINE SendQueue::Entry<F> SendQueue::entry_at(const Head& at, bool may_wrap) const {
-  return {*at.record, {ring_, at.bytes, at.wqe, may_wrap}};
-}
-
 // `flags` must be as flags_of() gives them.
 template <Format F>
 MANA_INLINE void SendQueue::write_descriptor(Head& at, const Entry<F>& entry, const Opcode& op,
@@ -21,7 +16,7 @@ MANA_INLINE void SendQueue::write_descriptor(Head& at, const Entry<F>& entry, co
   entry.record.wr_id = wr.wr_id;
   entry.record.request = request;
   entry.wqe.store_descriptor(op, wr, request, at.ssn, uint16_t(position_.reads.count + 1));
-  if (F == Format::kExtendedRc && (flags & (IBV_SEND_FENCE | kWaitsForMmq))) [[unlikely]] {
+  if (MANA_UNLIKELY(F == Format::kExtendedRc && (flags & (IBV_SEND_FENCE | kWaitsForMmq)))) {
     entry.wqe.store_fences(request, flags, gdma::Fsn(position_.mm.count + 1));
     position_.added_flags &= ~kWaitsForMmq;
   }
@@ -67,23 +62,6 @@ MANA_INLINE int SendQueue::admit(const Opcode& op, SgeList sges, Data& data) {
   return reserve(op, uint32_t(sges.size()), data.packets);
 }
 
-// Copies the data to the request's slot, which `copy` then names.
-template <class Buffer>
-MANA_INLINE int SendQueue::admit_inline(const Opcode& op, std::span<const Buffer> buffers,
-                                        ibv_sge& copy, Data& data) {
-  if (op.action == Opcode::kReads) return EINVAL;
-  const uint32_t most = std::min(slots_.inline_bytes(), max_message_bytes_);
-  uint32_t length = 0;
-  for (const Buffer& buffer : buffers) {
-    if (buffer.length > most - length) return EINVAL;
-    length += buffer.length;
-  }
-  data = {SgeList(&copy, length != 0), length, packets_of(length)};
-  if (const int error = reserve(op, 1, data.packets)) return error;
-  copy = slots_.copy_data(records_.slot_of(position_.index()), buffers);
-  return 0;
-}
-
 template <Format F>
 MANA_INLINE bool SendQueue::try_push_plain(Head& at, const ibv_send_wr& wr, SgeCopy copy) {
   const auto try_as = [&]<class Op>(Op) MANA_INLINE_LAMBDA {
@@ -91,15 +69,12 @@ MANA_INLINE bool SendQueue::try_push_plain(Head& at, const ibv_send_wr& wr, SgeC
     if constexpr (op.action == Opcode::kManages || F == Format::kUd) {
       return false;
     } else {
-      if (wr.num_sge != 1) [[unlikely]] {
-        return false;
-      }
+      if (MANA_UNLIKELY(wr.num_sge != 1)) return false;
       const uint32_t flags = wr.send_flags | position_.added_flags;
       const Data data{SgeList(wr.sg_list, 1), wr.sg_list->length, 1, copy};
-      if ((flags & ~(kWqeSendFlags | kWaitsForMmq)) || data.length > mtu_bytes_ ||
-          !has_room(at, op, 1)) [[unlikely]] {
+      if (MANA_UNLIKELY((flags & ~(kWqeSendFlags | kWaitsForMmq)) || data.length > mtu_bytes_ ||
+                        !has_room(at, op, 1)))
         return false;
-      }
       const Entry<F> entry = entry_at<F>(at, false);
       write_descriptor(at, entry, op, wr, flags);
       write_data_and_advance(at, entry, op, data);
@@ -112,13 +87,10 @@ MANA_INLINE bool SendQueue::try_push_plain(Head& at, const ibv_send_wr& wr, SgeC
 // One plain request, which is what latency depends on, is posted without a call.
 template <Format F>
 MANA_INLINE int SendQueue::post(ibv_send_wr* wr, ibv_send_wr** bad_wr) {
-  if (!wr) [[unlikely]] {
-    return 0;
-  }
+  if (MANA_UNLIKELY(!wr)) return 0;
   lock_.lock();
-  if (wr->next || !try_push_plain<F>(position_.head, *wr, SgeCopy::kByHalves)) [[unlikely]] {
+  if (MANA_UNLIKELY(wr->next || !try_push_plain<F>(position_.head, *wr, SgeCopy::kByHalves)))
     return post_list_and_unlock<F>(wr, bad_wr);
-  }
   return publish_and_unlock<F>();
 }
 
@@ -130,9 +102,7 @@ MANA_INLINE int SendQueue::publish_and_unlock() {
   // wait for them. Asked for now, they stay in an outer cache at least.
   __builtin_prefetch(position_.head.record, 1);
   __builtin_prefetch(position_.head.wqe, 1);
-  if (!show_to_poller()) [[unlikely]] {
-    return alert_and_unlock();
-  }
+  if (MANA_UNLIKELY(!show_to_poller())) return alert_and_unlock();
   ring_send_doorbell<F>();
   lock_.unlock();
   return 0;

@@ -14,13 +14,6 @@
 
 namespace mana {
 
-inline const void* data_of(const ibv_sge& sge) {
-  return reinterpret_cast<const void*>(sge.addr);
-}
-inline const void* data_of(const ibv_data_buf& buffer) {
-  return buffer.addr;
-}
-
 class Slots {
  public:
   static constexpr uint32_t stride_bytes(uint32_t inline_bytes, bool datagram) {
@@ -35,15 +28,24 @@ class Slots {
         stride_bytes_(stride_bytes(inline_bytes, datagram)),
         inline_bytes_(inline_bytes) {}
 
-  uint32_t inline_bytes() const { return inline_bytes_; }
-
-  // The buffers' total must be within inline_bytes().
+  // A Buffer is an ibv_sge or an ibv_data_buf.
   template <class Buffer>
-  ibv_sge copy_data(uint32_t slot, std::span<const Buffer> buffers) const {
+  MANA_INLINE bool fits(std::span<const Buffer> buffers, uint32_t& length) const {
+    length = 0;
+    for (const Buffer& buffer : buffers) {
+      if (buffer.length > inline_bytes_ - length) return false;
+      length += buffer.length;
+    }
+    return true;
+  }
+
+  template <class Buffer>
+  MANA_INLINE ibv_sge copy_data(uint32_t slot, std::span<const Buffer> buffers) const {
     std::byte* const start = memory_ + size_t{slot} * stride_bytes_;
     std::byte* to = start;
     for (const Buffer& buffer : buffers) {
-      if (buffer.length != 0) std::memcpy(to, data_of(buffer), buffer.length);
+      if (buffer.length != 0)
+        std::memcpy(to, reinterpret_cast<const void*>(buffer.addr), buffer.length);
       to += buffer.length;
     }
     return {reinterpret_cast<uintptr_t>(start), uint32_t(to - start), lkey_};

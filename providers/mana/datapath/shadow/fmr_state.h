@@ -136,9 +136,7 @@ MANA_INLINE FmrState::Invalidation FmrState::invalidation_posted(uint32_t tag) {
   const uint32_t result = update([&](uint32_t word) {
     const uint32_t age = uint8_t(Generation::get(word) - tag);
     sure = age == 0 && (word & (kLive | kInvalidationPosted | kFlushed)) == kLive;
-    if (sure || (age == 0 && (word & kLive))) [[likely]] {
-      return word | kInvalidationPosted;
-    }
+    if (MANA_LIKELY(sure || (age == 0 && (word & kLive)))) return word | kInvalidationPosted;
     return age == 1 ? word & ~kPreviousFlushed : word;
   });
   return {sure ? Generation::get(result) : generation_in(result, tag), sure};

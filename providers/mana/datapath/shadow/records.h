@@ -72,6 +72,7 @@ struct MmRecord {
   gdma::Psn prior_psn;  // of the last packet that was posted before it
   bool registers;
   bool fenced;
+  bool signaled;
 };
 
 // Counts the signaled requests since the QP was reset, in units of their flag.
@@ -88,9 +89,12 @@ class SignaledCount {
   uint32_t flags_ = 0;
 };
 
-// How far the poster has come on the send side. It stores the index last.
-struct SendsPosted {
+// How far the poster has come.
+struct Posted {
   std::atomic<uint32_t> index{kFirstRecordIndex};
+};
+// It stores the index last, so a poller that loads the index first finds the rest at least as new.
+struct SendsPosted : Posted {
   std::atomic<gdma::Psn> next_psn{};
   std::atomic<SignaledCount> signaled{};
   std::atomic<uint32_t> mm_count{0};
@@ -108,6 +112,7 @@ struct RecvRecord {
   uint64_t wr_id;
   uint32_t start_bytes;  // of its WQE, by which its CQE names it
   Arrival arrival;       // the poller's, for a CQE that was read before its turn
+  uint64_t padding;
 };
 
 }  // namespace mana

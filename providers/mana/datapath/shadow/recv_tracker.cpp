@@ -1,28 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/datapath/shadow/recv_tracker.h"
 
-#include "providers/mana/datapath/shadow/status.h"
-
 namespace mana {
 
-RecvTracker::RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index)
-    : Tracker(kRecv, config.qp_num, config.queues,
-              config.datagram ? QueueName::none() : config.queues.rq, config.on_failure),
-      posted_(&posted_index),
+RecvTracker::RecvTracker(const Config& config, const Posted& posted)
+    : Tracker(kRecv, config, config.datagram ? QueueName::none() : config.queues.rq, posted),
       records_(config.records),
-      fmr_keys_(config.fmr_keys),
-      datagram_(config.datagram) {
-  MANA_ASSERT_CACHE_LINES(RecvTracker, direct_name_, records_, 1);
+      fmr_keys_(config.fmr_keys) {
+  // All that a message touches lies in the cache line that the base class began.
+  MANA_ASSERT_ENDS_BY(RecvTracker, records_, sizeof(Tracker));
 }
 
 void RecvTracker::reset() {
   arrivals_ = 0;
-  close(posted_index());
+  close();
 }
 
 bool RecvTracker::expects(gdma::CqeType type) const {
   using enum gdma::CqeType;
-  return datagram_ ? type == kDatagram || type == kDatagramImm : type >= kSend && type <= kWriteImm;
+  return datagram() ? type == kDatagram || type == kDatagramImm
+                    : type >= kSend && type <= kWriteImm;
 }
 
 bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
@@ -40,7 +37,7 @@ bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
   }
 
   if (!expects(type) || name != queues().rq || !names(cqe, index)) return false;
-  const uint32_t source_qp = datagram_ ? gdma::cqe_serial::Value::get(cqe.serial) : 0;
+  const uint32_t source_qp = datagram() ? gdma::cqe_serial::Value::get(cqe.serial) : 0;
   records_[index].arrival = {cqe.detail, cqe.operand, source_qp, type};
   ++arrivals_;
   if (type == gdma::CqeType::kSendInv && fmr_keys_) {
@@ -62,8 +59,7 @@ bool RecvTracker::serve(Completions& out) {
     set_mode(Mode::kFlushing);
     const uint32_t head = posted_index();
     for (; index != head && !out.full(); ++index) {
-      out.take() =
-          failed_completion(records_[index].wr_id, qp_num(), IBV_WC_RECV, take_code(index));
+      out.take() = report_flushed(index, records_[index].wr_id, IBV_WC_RECV);
     }
     fitted = index == head;
   }

@@ -13,23 +13,15 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
  public:
   static constexpr Side kSide = kRecv;
 
-  struct Config {
-    uint32_t qp_num;
-    Queues queues;
-    FailureHandler on_failure;
+  struct Config : Tracker::Config {
     std::span<RecvRecord> records;
     const FmrKeys* fmr_keys;  // null unless the QP's PD can hold FMRs
-    bool datagram;
   };
 
-  RecvTracker(const Config& config, const std::atomic<uint32_t>& posted_index);
+  RecvTracker(const Config& config, const Posted& posted);
 
-  // These two need no lock: a closed tracker belongs to the thread that modifies the QP.
+  // This needs no lock, since a closed tracker belongs to the thread that modifies the QP.
   void start() { set_mode(Mode::kRunning); }
-  bool has_work() const { return posted_index() != retired_index(); }
-
-  void mark_stopped() { Tracker::mark_stopped(posted_index()); }
-
   // Drops all records. No CQE for the QP may remain in the rings.
   void reset();
 
@@ -42,10 +34,9 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     using enum gdma::CqeType;
     const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
     const uint32_t index = tail();
-    if ((type != kSend && type != kWriteImm && type != kSendImm) || !names(cqe, index))
-        [[unlikely]] {
+    if (MANA_UNLIKELY((type != kSend && type != kWriteImm && type != kSendImm) ||
+                      !names(cqe, index)))
       return false;
-    }
     complete(records_[index].wr_id, {cqe.detail, cqe.operand, 0, type}, wc);
     retire_up_to(index + 1);
     return true;
@@ -60,24 +51,17 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   uint32_t count_completions() const { return may_flush() ? posted_index() - tail() : arrivals_; }
 
  private:
-  uint32_t posted_index() const { return posted_->load(std::memory_order_acquire); }
-
+  // Whether the CQE is for the receive with this index.
   MANA_INLINE bool names(const gdma::Cqe& cqe, uint32_t index) const {
     return index != posted_index() &&
            (cqe.wqe_start_bytes ^ records_[index].start_bytes) < gdma::kUnitBytes;
   }
 
-  MANA_INLINE void complete(uint64_t wr_id, Arrival arrival, ibv_wc& wc) const {
+  MANA_INLINE void complete(const uint64_t& wr_id, const Arrival& arrival, ibv_wc& wc) const {
     using enum gdma::CqeType;
     const gdma::CqeType type = arrival.type;
-    start_success(wc);
-    wc.wr_id = wr_id;
-    wc.opcode = IBV_WC_RECV;
-    wc.byte_len = arrival.length;
-    wc.qp_num = qp_num();
-    if (type == kSend) [[likely]] {
-      return;
-    }
+    report_success(wc, wr_id, IBV_WC_RECV, arrival.length);
+    if (MANA_LIKELY(type == kSend)) return;
     if (type == kWriteImm) wc.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
     if (type == kSendImm || type == kWriteImm || type == kDatagramImm) {
       wc.imm_data = htobe32(arrival.operand);
@@ -95,10 +79,8 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   bool expects(gdma::CqeType type) const;
 
   uint32_t arrivals_ = 0;  // records from the tail on that hold their Arrival
-  const std::atomic<uint32_t>* posted_;
   Records<RecvRecord> records_;
   const FmrKeys* fmr_keys_;
-  bool datagram_;
 };
 
 }  // namespace mana

@@ -3,7 +3,7 @@
 // packets up to some PSN have finished; a request is complete once that covers its last packet.
 //
 // Whatever kind of CQE brought the news, it passes through the same steps: acknowledge() notes the
-// PSN, find_finished() turns it into records, arm() asks for the next report, and report()
+// PSN, catch_up() finds the records that it finishes and arms for the next report, and report()
 // hands out the completions. In the order of the records:
 //
 //   retired | finished | outstanding | free
@@ -20,23 +20,18 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
  public:
   static constexpr Side kSide = kSend;
 
-  struct Config {
-    uint32_t qp_num;
-    Queues queues;  // an RC QP is one that has a requester RQ
-    FailureHandler on_failure;
+  // An RC QP is one that has a requester RQ.
+  struct Config : Tracker::Config {
     DoorbellPage doorbell;
     std::span<SendRecord> records;
     std::span<MmRecord> mm_records;
     gdma::RollbackArea* rollback;
-    bool datagram;
   };
 
   SendTracker(const Config& config, const SendsPosted& posted);
 
   // These need no lock. A closed tracker belongs to the thread that modifies the QP.
   void start(gdma::Psn first_psn);
-  bool has_work() const { return posted_index() != retired_index(); }
-  void mark_stopped() { Tracker::mark_stopped(posted_index()); }
   // Has the adapter report now whatever has finished since the last report that was polled, which
   // can add one CQE to the ring.
   void ask_for_report() const;
@@ -59,9 +54,9 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   // only the newest request is signaled, and the MMQ has never been used. Returns false, and does
   // nothing, for any other.
   MANA_INLINE bool try_take_sole_completion(const gdma::Cqe& cqe, QueueName name, ibv_wc& wc) {
-    const SendsPosted& posted = *posted_;
-    const uint32_t head = posted.index.load(std::memory_order_acquire);
-    if (!posted.signaled.load(std::memory_order_relaxed).is_one_more_than(reported_) ||
+    const SendsPosted& sends = posted();
+    const uint32_t head = sends.index.load(std::memory_order_acquire);
+    if (!sends.signaled.load(std::memory_order_relaxed).is_one_more_than(reported_) ||
         head == tail() || !gdma::cqe_progress::is_ack(cqe.detail)) {
       return false;
     }
@@ -95,7 +90,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     const SendRecord* last = nullptr;
     while (index != end) {
       const SendRecord* record = &records_[index];
-      if (!record->signaled()) [[unlikely]] {
+      if (MANA_UNLIKELY(!record->signaled())) {
         last = skip_unsignaled(record, index, end);
         continue;
       }
@@ -109,56 +104,12 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   }
 
  private:
-  struct Posted {
-    uint32_t index;
-    gdma::Psn next_psn;
-    uint32_t mm_count;
-  };
-
-  // The poster stores the index last, so the other two are at least as new.
-  MANA_INLINE Posted load_posted() const {
-    const SendsPosted& posted = *posted_;
-    return {posted.index.load(std::memory_order_acquire),
-            posted.next_psn.load(std::memory_order_relaxed),
-            posted.mm_count.load(std::memory_order_acquire)};
-  }
-  uint32_t posted_index() const { return posted_->index.load(std::memory_order_acquire); }
+  const SendsPosted& posted() const { return static_cast<const SendsPosted&>(Tracker::posted()); }
+  gdma::Psn next_psn() const { return posted().next_psn.load(std::memory_order_relaxed); }
+  uint32_t mm_count() const { return posted().mm_count.load(std::memory_order_acquire); }
   MANA_INLINE gdma::Psn acked() const { return acked_.load(std::memory_order_relaxed); }
   bool reliable() const { return queues().rq != QueueName::none(); }
 
-  // Ignores a PSN that is old or was never posted. Returns the newest that has been acknowledged.
-  MANA_INLINE gdma::Psn acknowledge(gdma::Psn psn, const Posted& posted) {
-    const gdma::Psn before = acked();
-    if (psn + 1 != posted.next_psn && !psn.within(before, posted.next_psn)) [[unlikely]] {
-      return before;
-    }
-    acked_.store(psn, std::memory_order_relaxed);
-    return psn;
-  }
-  MANA_INLINE gdma::Psn acknowledge_progress(const gdma::Cqe& cqe, const Posted& posted) {
-    if (!gdma::cqe_progress::is_ack(cqe.detail)) [[unlikely]] {
-      return acked();
-    }
-    return acknowledge(gdma::Psn(cqe.serial), posted);
-  }
-
-  // Moves finished_ past the acknowledged records before `end`, and returns it.
-  MANA_INLINE uint32_t find_finished(gdma::Psn acked, const Posted& posted, uint32_t end) {
-    if (acked + 1 == posted.next_psn) return finished_ = end;
-    uint32_t index = finished_;
-    while (index != end && records_[index].acknowledged_by(acked)) ++index;
-    return finished_ = index;
-  }
-
-  // Posting never arms, so unless a signaled request is waiting for the wire, the very next packet
-  // is armed. A signaled request that waits only for the MMQ is reported by that queue's CQE.
-  MANA_INLINE gdma::Psn psn_to_arm(gdma::Psn acked, uint32_t finished, uint32_t head) {
-    uint32_t index = finished;
-    if (finished != head && next_signaled_ - finished <= head - finished) index = next_signaled_;
-    next_signaled_ = index = find_signaled(index, head);
-    const bool on_the_wire = index != head && !records_[index].acknowledged_by(acked);
-    return on_the_wire ? records_[index].last_psn() : acked + 1;
-  }
   MANA_INLINE void arm(QueueName read_ring, gdma::Psn psn) const {
     doorbell_.ring(gdma::doorbell::kPsnArm, gdma::doorbell::psn_arm(read_ring.bits, psn));
   }
@@ -173,19 +124,10 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     index += record - first;
     return record - 1;
   }
-  MANA_INLINE uint32_t find_signaled(uint32_t index, uint32_t end) const {
-    while (index != end && !records_[index].signaled())
-      skip_unsignaled(&records_[index], index, end);
-    return index;
-  }
 
   MANA_INLINE void complete(const SendRecord& record, ibv_wc& wc) {
     reported_.count();
-    start_success(wc);
-    wc.opcode = record.completion();
-    wc.wr_id = record.wr_id;
-    wc.byte_len = record.length;
-    wc.qp_num = qp_num();
+    report_success(wc, record.wr_id, record.completion(), record.length);
   }
 
   // The adapter needs the WQEs up to this one no more, and the poster may reuse their records.
@@ -195,7 +137,9 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
     retire_up_to(next_index);
   }
 
+  void acknowledge(gdma::Psn psn);
   void catch_up();
+  uint32_t find_signaled(uint32_t index, uint32_t end) const;
   void apply_sent(uint32_t wqe_start_units);
   void apply_error(const gdma::Cqe& cqe, QueueName name);
   void acknowledge_packets_before(const MmRecord& record);
@@ -203,8 +147,7 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   bool flush(Completions& out);
 
   std::atomic<gdma::Psn> acked_{};  // atomic only for ask_for_report()
-  const SendsPosted* posted_;
-  uint32_t* left_units_;  // in the rollback area, or else unused_left_units_
+  uint32_t* left_units_;            // in the rollback area, or else unused_left_units_
   DoorbellPage doorbell_;
   [[no_unique_address]] Records<SendRecord> records_;
   uint32_t finished_ = kFirstRecordIndex;
@@ -214,7 +157,6 @@ class alignas(cpu::kCacheLineBytes) SendTracker : public Tracker {
   MmTracker mm_;
   uint32_t unsent_bytes_ = 0;  // UC and UD: where the oldest outstanding WQE starts
   uint32_t unused_left_units_ = 0;
-  bool datagram_;
   bool arm_due_ = false;
 };
 

@@ -7,8 +7,7 @@
 
 namespace mana {
 
-// The completion of a request that did not succeed; never IBV_WC_SUCCESS, whatever the code.
-ibv_wc failed_completion(uint64_t wr_id, uint32_t qp_num, ibv_wc_opcode opcode,
-                         gdma::VendorError code);
+// The status of a request or receive that ended with this code. It is never IBV_WC_SUCCESS.
+ibv_wc_status status_of(gdma::VendorError code, bool receive);
 
 }  // namespace mana

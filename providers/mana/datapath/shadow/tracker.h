@@ -3,20 +3,12 @@
 // and turns finished records into work completions. Its CQ's lock guards it, except where noted.
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include <array>
-#include <atomic>
-#include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <utility>
 
-#include "gdma/cqe.h"
-#include "gdma/geometry.h"
-#include "gdma/vendor_error.h"
 #include "providers/mana/datapath/base/list.h"
 #include "providers/mana/datapath/shadow/records.h"
+#include "providers/mana/datapath/shadow/status.h"
 
 namespace mana {
 
@@ -31,13 +23,6 @@ struct Completions {
     return *next++;
   }
 };
-
-// Completions are filled in field by field, since the compiler would build a whole ibv_wc on the
-// stack and then stall in copying it.
-MANA_INLINE void start_success(ibv_wc& wc) {
-  static_assert(IBV_WC_SUCCESS == 0);
-  std::memset(&wc, 0, sizeof wc);
-}
 
 // A work queue as a CQE's trailer names it.
 struct QueueName {
@@ -81,6 +66,13 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     QueueName mmq = QueueName::none();
   };
 
+  struct Config {
+    uint32_t qp_num;
+    Queues queues;
+    FailureHandler on_failure;
+    bool datagram;
+  };
+
   Side side() const { return side_; }
   const Queues& queues() const { return queues_; }
   bool owns(QueueName name) const {
@@ -94,7 +86,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   }
   bool takes_directly() const { return !takes_directly(QueueName::none()); }
 
-  // While the kernel resets or destroys the QP, a poll must not ring its queues. Closing the
+  // A poll must not ring the queues of a QP that has been reset or is being destroyed. Closing the
   // tracker ends the hold.
   void hold_doorbells(bool hold) {
     doorbells_held_ = hold;
@@ -103,11 +95,12 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
 
   // These need no lock.
   uint32_t retired_index() const { return tail_.load(std::memory_order_acquire); }
+  bool has_work() const { return posted_index() != retired_index(); }
   bool saw_error() const { return mode() == Mode::kErrorSeen; }
   bool stopped() const { return stopped_.load(std::memory_order_acquire); }
   // Promises that the adapter has written its last CQE for the QP and touches no more memory.
-  void mark_stopped(uint32_t posted_index) {
-    stopped_at_index_ = posted_index;
+  void mark_stopped() {
+    stopped_at_index_ = posted_index();
     stopped_.store(true, std::memory_order_release);
   }
 
@@ -127,9 +120,42 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     kFlushing,   // every success has been reported
   };
 
-  Tracker(Side side, uint32_t qp_num, const Queues& queues, QueueName commonest,
-          FailureHandler handler)
-      : queues_(queues), commonest_(commonest), handler_(handler), side_(side), qp_num_(qp_num) {}
+  // `commonest` is the name that its direct CQEs carry, or none() if it has no such.
+  Tracker(Side side, const Config& config, QueueName commonest, const Posted& posted)
+      : queues_(config.queues),
+        commonest_(commonest),
+        handler_(config.on_failure),
+        side_(side),
+        datagram_(config.datagram),
+        posted_(&posted),
+        qp_num_(config.qp_num) {}
+
+  const Posted& posted() const { return *posted_; }
+  uint32_t posted_index() const { return posted_->index.load(std::memory_order_acquire); }
+  bool datagram() const { return datagram_; }
+
+  // The fields are stored one by one, since the compiler would build a whole ibv_wc on the stack
+  // and then stall in copying it. References spare it the registers to hold them meanwhile.
+  MANA_INLINE void report_success(ibv_wc& wc, const uint64_t& wr_id, ibv_wc_opcode opcode,
+                                  const uint32_t& length) const {
+    static_assert(IBV_WC_SUCCESS == 0);
+    std::memset(&wc, 0, sizeof wc);
+    wc.wr_id = wr_id;
+    wc.opcode = opcode;
+    wc.byte_len = length;
+    wc.qp_num = qp_num_;
+  }
+  // An error CQE can be polled after requests were posted in ERR, but is not about them.
+  ibv_wc report_flushed(uint32_t index, uint64_t wr_id, ibv_wc_opcode opcode) {
+    using enum gdma::VendorError;
+    const bool fails = index == failing_index_ && int32_t(index - stopped_at_index_) < 0;
+    const auto code = fails ? std::exchange(failing_code_, kSoftwareFlushed) : kSoftwareFlushed;
+    return {.wr_id = wr_id,
+            .status = status_of(code, side_ == kRecv),
+            .opcode = opcode,
+            .vendor_err = uint32_t(code),
+            .qp_num = qp_num_};
+  }
 
   Mode mode() const { return mode_.load(std::memory_order_acquire); }
   void set_mode(Mode mode) {
@@ -146,12 +172,6 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     failing_index_ = index;
     failing_code_ = code;
   }
-  gdma::VendorError take_code(uint32_t index) {
-    using enum gdma::VendorError;
-    // An error CQE can be polled after requests were posted in ERR, but is not about them.
-    const bool fails = index == failing_index_ && int32_t(index - stopped_at_index_) < 0;
-    return fails ? std::exchange(failing_code_, kSoftwareFlushed) : kSoftwareFlushed;
-  }
 
   // The CQ's rings must be emptied afterwards, since they hold all that preceded the stop.
   void allow_flush_if_stopped() {
@@ -159,14 +179,13 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     set_mode(mode());
   }
   bool may_flush() const { return may_flush_; }
-  uint32_t qp_num() const { return qp_num_; }
 
-  void close(uint32_t posted_index) {
+  void close() {
     set_mode(Mode::kClosed);
     stopped_.store(false, std::memory_order_relaxed);
     may_flush_ = doorbells_held_ = false;
     failing_code_ = gdma::VendorError::kSoftwareFlushed;
-    retire_up_to(posted_index);
+    retire_up_to(posted_index());
   }
 
  private:
@@ -174,7 +193,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
 
   // Rarely used members come first, so that the rest shares a cache line with the subclass's.
   Queues queues_;
-  QueueName commonest_;  // what its direct CQEs carry, or none() if it has no such
+  QueueName commonest_;
   uint32_t failing_index_ = 0;
   FailureHandler handler_;
   std::atomic<uint32_t> pins_{0};
@@ -185,12 +204,11 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   bool doorbells_held_ = false;
   std::array<Tracker*, 2> next_route_{};  // by QueueName::is_sq()
   Side side_;
+  bool datagram_;
   std::atomic<Mode> mode_{Mode::kClosed};
 
- protected:
-  alignas(cpu::kCacheLineBytes) std::atomic<uint32_t> direct_name_{QueueName::none().bits};
-
- private:
+  alignas(cpu::kCacheLineBytes) const Posted* posted_;
+  std::atomic<uint32_t> direct_name_{QueueName::none().bits};
   std::atomic<uint32_t> tail_{kFirstRecordIndex};
   uint32_t qp_num_;
 };

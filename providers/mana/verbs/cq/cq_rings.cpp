@@ -59,11 +59,12 @@ int CqRings::open(const ibv_cq_init_attr_ex& attr, const manadv_ctx_allocators& 
 }
 
 // Firmware may hold a ring to the size that the kernel reports, although the kernel does not.
-int CqRings::add_ring_within_limits(uint64_t entries) {
+int CqRings::add_ring_within_limits(uint64_t entries, uint64_t needed) {
   const uint64_t reported = std::bit_floor(Context::of(cq_.context).abilities().max_depth);
   entries = std::min(entries, most_ring_entries_);
   int error = add_ring(entries, {}, 0);
-  if (error == ENOMEM && entries > kModestEntries) error = add_ring(kModestEntries, {}, 0);
+  const uint64_t modest = std::max(kModestEntries, needed);
+  if (error == ENOMEM && entries > modest) error = add_ring(modest, {}, 0);
   if (error == EPROTO && entries > reported) {
     error = add_ring(reported, {}, 0);
     if (!error) most_ring_entries_ = reported;
@@ -114,11 +115,9 @@ int CqRings::join(CqLoad load, Ring*& ring) {
   Ring* found = find_room(load);
   if (!found) {
     // Doubling keeps the rings few.
-    if (const int error = add_ring_within_limits(
-            std::max({2 * newest_->entries().size(), entries_for(cq_.cqe),
-                      round_up_to_ring(load.completions + load.overhead)}))) {
-      return error;
-    }
+    const uint64_t needed = round_up_to_ring(load.completions + load.overhead);
+    const uint64_t wanted = std::max({2 * newest_->entries().size(), entries_for(cq_.cqe), needed});
+    if (const int error = add_ring_within_limits(wanted, needed)) return error;
     found = newest_.get();
   }
   ring = found;

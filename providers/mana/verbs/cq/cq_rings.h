@@ -59,7 +59,7 @@ class CqRings {
  private:
   uint64_t entries_for(uint64_t cq_size) const;
   int add_ring(uint64_t entries, const manadv_ctx_allocators& allocators, uint32_t told_entries);
-  int add_ring_within_limits(uint64_t entries);
+  int add_ring_within_limits(uint64_t entries, uint64_t needed = 0);
   Ring* find_room(CqLoad load) const;
   void poll_only_used_rings_and(Ring& wanted);
 

@@ -25,22 +25,24 @@ MANA_INLINE int show_and_unlock(Cq& cq, ibv_wc_status status) {
   return error ? error : ENOENT;
 }
 
+// Each shortcut is a function of its own, so that neither pays for the other's registers.
+template <bool kShared, bool (CompletionQueue::*kShortcut)(ibv_wc&)>
+[[gnu::noinline]] int take_and_unlock(Cq& cq) {
+  if (!(cq.queue().*kShortcut)(cq.current())) return take_any_and_unlock(cq);
+  return show_and_unlock<kShared>(cq, IBV_WC_SUCCESS);
+}
+
 template <bool kShared>
 MANA_INLINE int take_next(ibv_cq_ex* verbs) {
   Cq& cq = Cq::of(verbs);
-  CompletionQueue& queue = cq.queue();
-  if constexpr (kShared) queue.lock().lock();
-  const bool taken = queue.wants_attention() ? queue.take_one_of_several(cq.current())
-                                             : queue.take_sole_completion(cq.current());
-  return taken ? show_and_unlock<kShared>(cq, IBV_WC_SUCCESS) : take_any_and_unlock(cq);
-}
-
-[[gnu::noinline]] int next_unshared_poll(ibv_cq_ex* verbs) {
-  return take_next<false>(verbs);
+  if constexpr (kShared) cq.queue().lock().lock();
+  return cq.queue().wants_attention()
+             ? take_and_unlock<kShared, &CompletionQueue::take_one_of_several>(cq)
+             : take_and_unlock<kShared, &CompletionQueue::take_sole_completion>(cq);
 }
 
 [[gnu::noinline]] int next_shared_poll(ibv_cq_ex* verbs) {
-  return Cq::of(verbs).queue().idle() ? ENOENT : take_next<true>(verbs);
+  return Cq::of(verbs).queue().work() == 0 ? ENOENT : take_next<true>(verbs);
 }
 
 // A batch that fails to start is not ended, and must give up the lock itself.
@@ -54,11 +56,10 @@ MANA_INLINE int take_next(ibv_cq_ex* verbs) {
 
 template <int (*kStart)(ibv_cq_ex*)>
 int start_poll(ibv_cq_ex* verbs, ibv_poll_cq_attr* attr) {
-  if (attr && attr->comp_mask) [[unlikely]] {
-    return EINVAL;
-  }
   const CompletionQueue& queue = Cq::of(verbs).queue();
-  if (queue.idle()) return ENOENT;
+  const uint32_t unknown = MANA_LIKELY(attr) ? attr->comp_mask : 0;
+  if ((queue.work() | unknown) == 0) return ENOENT;
+  if (MANA_UNLIKELY(unknown)) return EINVAL;
   return queue.wants_attention() && queue.idle_in_several_rings() ? ENOENT : kStart(verbs);
 }
 
@@ -72,8 +73,8 @@ Result read_field(ibv_cq_ex* cq) {
 }
 
 void offer_batches(ibv_cq_ex& cq, bool shared) {
-  cq.start_poll = shared ? start_poll<start_shared_batch> : start_poll<next_unshared_poll>;
-  cq.next_poll = shared ? next_shared_poll : next_unshared_poll;
+  cq.start_poll = shared ? start_poll<start_shared_batch> : start_poll<take_next<false>>;
+  cq.next_poll = shared ? next_shared_poll : take_next<false>;
   cq.end_poll = end_poll;
   cq.read_opcode = read_field<&ibv_wc::opcode>;
   cq.read_vendor_err = read_field<&ibv_wc::vendor_err>;

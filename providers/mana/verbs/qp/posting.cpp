@@ -72,9 +72,7 @@ struct Sends {
   }
 
   static void set_sge(ibv_qp_ex* qp, uint32_t lkey, uint64_t address, uint32_t length) {
-    if (batch(qp).try_set_plain<F>(queue(qp), lkey, address, length)) [[likely]] {
-      return;
-    }
+    if (MANA_LIKELY(batch(qp).try_set_plain<F>(queue(qp), lkey, address, length))) return;
     set_any_sge(qp, lkey, address, length);
   }
   [[gnu::noinline]] static void set_any_sge(ibv_qp_ex* qp, uint32_t lkey, uint64_t address,
@@ -87,11 +85,13 @@ struct Sends {
     batch(qp).set_sges<F>(queue(qp), {sges, count});
   }
   static void set_inline_list(ibv_qp_ex* qp, size_t count, const ibv_data_buf* buffers) {
-    batch(qp).set_inline<F>(queue(qp), {buffers, count});
+    const ibv_sge copy = batch(qp).copy_inline(queue(qp), {buffers, count});
+    copy.length != 0 ? set_sge(qp, copy.lkey, copy.addr, copy.length)
+                     : set_sge_list(qp, 0, nullptr);
   }
-  static void set_inline(ibv_qp_ex* qp, void* address, size_t length) {
+  [[gnu::flatten]] static void set_inline(ibv_qp_ex* qp, void* address, size_t length) {
     const ibv_data_buf buffer{address, length};
-    batch(qp).set_inline<F>(queue(qp), {&buffer, 1});
+    set_inline_list(qp, 1, &buffer);
   }
   static void set_ud_address(ibv_qp_ex* qp, ibv_ah* ah, uint32_t qp_num, uint32_t qkey) {
     if constexpr (F != Format::kUd) return not_offered(qp);

@@ -52,16 +52,14 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
   const auto rq = [](uint32_t id) { return id ? QueueName::rq(id) : QueueName::none(); };
   const FailureHandler on_failure{[](void* qp) { static_cast<RdmaQp*>(qp)->handle_error_cqe(); },
                                   this};
+  const auto side = [&](const Tracker::Queues& queues) {
+    return Tracker::Config{qp_base.qp_num, queues, on_failure, plan_.datagram()};
+  };
 
   const SendQueue::Config send{
-      .tracker = {.qp_num = qp_base.qp_num,
-                  .queues = {rq(ids.requester_rq), sq(ids.requester_sq), sq(ids.mmq)},
-                  .on_failure = on_failure,
-                  .doorbell = device.doorbell(),
-                  .records = storage_.send_records(),
-                  .mm_records = storage_.mm_records(),
-                  .rollback = storage_.rollback(),
-                  .datagram = plan_.datagram()},
+      .tracker = {side({rq(ids.requester_rq), sq(ids.requester_sq), sq(ids.mmq)}),
+                  device.doorbell(), storage_.send_records(), storage_.mm_records(),
+                  storage_.rollback()},
       .format = plan_.format,
       .ring = {storage_.send_ring(), ids.requester_sq},
       .reads = {{storage_.read_ring(), ids.requester_rq}, plan_.max_read_sges},
@@ -74,12 +72,8 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
       .takes_invalidations = plan_.takes_invalidations,
       .notifier = send_cq_.queue().notifier(),
       .shared = shared};
-  const RecvQueue::Config recv{.tracker = {.qp_num = qp_base.qp_num,
-                                           .queues = {rq(ids.responder_rq), sq(ids.responder_sq)},
-                                           .on_failure = on_failure,
-                                           .records = storage_.recv_records(),
-                                           .fmr_keys = fmr_keys,
-                                           .datagram = plan_.datagram()},
+  const RecvQueue::Config recv{.tracker = {side({rq(ids.responder_rq), sq(ids.responder_sq)}),
+                                           storage_.recv_records(), fmr_keys},
                                .ring = {storage_.recv_ring(), ids.responder_rq},
                                .depth = plan_.cap.max_recv_wr,
                                .max_sges = plan_.cap.max_recv_sge,

@@ -74,8 +74,8 @@ void flush_all(Stage& stage) {
 // Of many, so that tables and pools are shared out.
 QpMemory memory_per_qp(uint32_t queue_depth) {
   constexpr uint32_t kQps = 256;
-  Stage stage(Variant::kLegacy,
-              {.qps = 0, .queue_depth = queue_depth, .cq_depth = 2 * kQps * queue_depth});
+  // A CQ of the usual size is made whole at once, so none of its memory counts.
+  Stage stage(Variant::kLegacy, {.qps = 0, .queue_depth = queue_depth});
   const MemoryMeter meter;
   for (uint32_t i = 0; i < kQps; ++i) stage.add_lane();
   return {static_cast<double>(meter.growth_bytes()) / kQps,

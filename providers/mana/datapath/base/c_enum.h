@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
 namespace mana {
 
@@ -11,7 +10,7 @@ template <class Enum>
 uint32_t integer_of(const Enum& value) {
   static_assert(sizeof value == sizeof(uint32_t));
   uint32_t number;
-  std::memcpy(&number, &value, sizeof number);
+  __builtin_memcpy(&number, &value, sizeof number);
   return number;
 }
 

@@ -6,7 +6,6 @@
 
 #include <bit>
 #include <cstddef>
-#include <cstring>
 #include <span>
 
 #include "gdma/wqe.h"
@@ -16,14 +15,16 @@ namespace mana {
 
 using SgeList = std::span<const ibv_sge>;
 
+// The data path copies fixed sizes with the builtins. Under _FORTIFY_SOURCE the library's functions
+// take the address of their operands, which costs a post a seventh more instructions.
 template <class T>
 MANA_INLINE void store(std::byte* to, T value) {
-  std::memcpy(to, &value, sizeof value);
+  __builtin_memcpy(to, &value, sizeof value);
 }
 
 MANA_INLINE void set_bits(std::byte* to, uint32_t bits) {
   uint32_t word;
-  std::memcpy(&word, to, sizeof word);
+  __builtin_memcpy(&word, to, sizeof word);
   store(to, word | bits);
 }
 
@@ -33,7 +34,7 @@ MANA_INLINE void store_slot(std::byte* to, uint64_t first, uint64_t second) {
 }
 
 MANA_INLINE void clear_slot(std::byte* to) {
-  std::memset(to, 0, gdma::kSgeBytes);
+  __builtin_memset(to, 0, gdma::kSgeBytes);
 }
 
 // There must be at least one.
@@ -61,7 +62,7 @@ MANA_INLINE void store_sge(std::byte* to, const ibv_sge& sge, SgeCopy copy = Sge
     return store(to, Words{words[0], words[1], words[3], words[2]});
   }
   uint64_t length_and_key;
-  std::memcpy(&length_and_key, reinterpret_cast<const std::byte*>(&sge) + 8, 8);
+  __builtin_memcpy(&length_and_key, reinterpret_cast<const std::byte*>(&sge) + 8, 8);
   store_slot(to, sge.addr, std::rotl(length_and_key, 32));
 }
 

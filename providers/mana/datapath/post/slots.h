@@ -53,7 +53,7 @@ class Slots {
 
   ibv_sge copy_address(uint32_t slot, const gdma::AddressVector& address) const {
     std::byte* to = memory_ + size_t{slot + 1} * stride_bytes_ - sizeof address;
-    std::memcpy(to, &address, sizeof address);
+    __builtin_memcpy(to, &address, sizeof address);
     return {reinterpret_cast<uintptr_t>(to), sizeof address, lkey_};
   }
 

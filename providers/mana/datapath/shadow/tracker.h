@@ -3,7 +3,6 @@
 // and turns finished records into work completions. Its CQ's lock guards it, except where noted.
 #pragma once
 
-#include <cstring>
 #include <utility>
 
 #include "providers/mana/datapath/base/list.h"
@@ -139,7 +138,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   MANA_INLINE void report_success(ibv_wc& wc, const uint64_t& wr_id, ibv_wc_opcode opcode,
                                   const uint32_t& length) const {
     static_assert(IBV_WC_SUCCESS == 0);
-    std::memset(&wc, 0, sizeof wc);
+    __builtin_memset(&wc, 0, sizeof wc);
     wc.wr_id = wr_id;
     wc.opcode = opcode;
     wc.byte_len = length;

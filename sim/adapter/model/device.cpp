@@ -89,7 +89,7 @@ void Device::complete(CompletionQueue& cq, uint32_t qp_number, const gdma::Cqe& 
                                              describe_cqe(cqe)));
   }
   cqes.add(cq, qp_number, cqe);
-  if (cq.unrung_cqes() == cq.most_unrung_cqes()) unrung_cqs_.push_back({cq.id(), qp_number});
+  if (cq.unrung_cqes() == cq.most_unrung_cqes()) unrung_cqs_.emplace_back(cq.id(), qp_number);
   if (const auto report = cq.take_overwritten_report()) {
     const Qp* qp = find_qp(report->qp_number);
     if (qp && qp->awaits_answer_to(report->serial)) {

@@ -273,7 +273,7 @@ void Side::await_any_event() const {
 void Side::read_async_events() const {
   ibv_async_event event{};
   while (is_readable(context_->async_fd) && ibv_get_async_event(context(), &event) == 0) {
-    if (event.event_type < 32) seen_.events |= 1u << event.event_type;
+    if (const uint32_t type = event.event_type; type < 32) seen_.events |= 1u << type;
     ibv_ack_async_event(&event);
   }
 }

@@ -36,7 +36,8 @@ readonly OWN_LOADER=lib/ld-linux-x86-64.so.2
 # provider and that prefix's libibverbs.
 simulate_with() {
   local libraries=$BUILD_ROOT/$1/lib loader=()
-  [[ ! -e $2/$OWN_LOADER ]] || loader=("$2/$OWN_LOADER")
+  [[ ! -e $2/$OWN_LOADER ]] ||
+    loader=("LSAN_OPTIONS=suppressions='$ROOT/tests/libibverbs/loader.supp'" "$2/$OWN_LOADER")
   "$BUILD_ROOT/release/bin/mana-sim" run --private --strict --provider system --profile "$3" -- \
     env RDMAV_DRIVERS="$libraries/libmana" LD_LIBRARY_PATH="$libraries:$2/lib" \
     "${loader[@]}" "${@:4}"

@@ -5,6 +5,8 @@ target_link_libraries(test_rig
   PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
 target_compile_definitions(test_rig PRIVATE MANA_BUILT_PROVIDER="$<TARGET_SONAME_FILE:mana>")
 add_dependencies(test_rig mana)
+# Fortified headers define read() themselves, which clashes with interpose.cpp.
+target_compile_options(test_rig PRIVATE -Wp,-U_FORTIFY_SOURCE)
 
 # No code of a test names the calls in interpose.cpp, so they must be asked for and exported.
 target_link_options(test_rig INTERFACE LINKER:--undefined=__xstat LINKER:--export-dynamic)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/kernel/libibverbs.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -105,7 +106,9 @@ void set_operations(ibv_context& context, const driver::Operations& operations) 
 
 void announce_builders(driver::Qp& qp, void (*later_builder)(ibv_qp_ex*)) {
   auto* bytes = reinterpret_cast<std::byte*>(&qp);
-  const size_t mask_offset = loaded_layout.qp_mask_offset;
+  // A layout that needs more room was declined, which the compiler cannot know.
+  const size_t mask_offset =
+      std::min<size_t>(loaded_layout.qp_mask_offset, sizeof qp - driver::Qp::kPrivateBytes);
   for (size_t at = driver::Qp::kLaterBuildersOffset; at < mask_offset; at += sizeof later_builder) {
     std::memcpy(bytes + at, &later_builder, sizeof later_builder);
   }

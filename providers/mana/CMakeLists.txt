@@ -22,6 +22,7 @@ add_library(mana_objects OBJECT
   kernel/method.cpp
   kernel/pages.cpp
   kernel/threads.cpp
+  soft/regions.cpp
   verbs/context.cpp
   verbs/cq/cq.cpp
   verbs/cq/cq_rings.cpp

@@ -12,8 +12,13 @@ MANA_INLINE auto visit(Tracker& tracker, Action action) {
                                           : action(static_cast<RecvTracker&>(tracker));
 }
 
+template <class Action>
+MANA_INLINE auto visit_source(Tracker& tracker, Action action) {
+  return tracker.source() ? action(*tracker.source()) : visit(tracker, action);
+}
+
 bool serve(Tracker& tracker, Completions& out) {
-  return visit(tracker, [&](auto& side) { return side.serve(out); });
+  return visit_source(tracker, [&](auto& source) { return source.serve(out); });
 }
 
 }  // namespace
@@ -221,6 +226,7 @@ void CompletionQueue::reset(Tracker& tracker) {
 }
 
 void CompletionQueue::forget(Tracker& tracker) {
+  if (tracker.source()) tracker.source()->reset();
   visit(tracker, [](auto& side) { side.reset(); });
   notifier_.forget(tracker);
   leave_backlog(tracker);
@@ -239,7 +245,7 @@ bool CompletionQueue::holds_more_than(uint32_t count) {
   absorb_rings();
   uint64_t found = 0;
   for (Tracker& tracker : backlog_) {
-    found += visit(tracker, [](auto& side) { return side.count_completions(); });
+    found += visit_source(tracker, [](auto& source) { return source.count_completions(); });
     if (found > count) return true;
   }
   return false;

@@ -49,6 +49,20 @@ struct FailureHandler {
   void* owner;
 };
 
+// Makes a tracker's completions in its place, for the verbs that run in software. It is called
+// under the CQ's lock. No function is pure, since that would need libstdc++.
+class CompletionSource {
+ public:
+  // Returns false if `out` was too small, and is then called again by a later poll.
+  virtual bool serve(Completions& /*out*/) { return true; }
+  virtual uint32_t count_completions() { return 0; }
+  // Drops the completions that have not been polled.
+  virtual void reset() {}
+
+ protected:
+  ~CompletionSource() = default;
+};
+
 // The lists of a CQ that a tracker can be on.
 struct Backlog;  // it may have completions that the ring no longer shows
 struct Alerted;  // another thread wants it looked at
@@ -77,6 +91,13 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   bool owns(QueueName name) const {
     return name == queues_.rq || name == queues_.sq || name == queues_.mmq;
   }
+
+  // Only before the tracker meets its CQ.
+  void serve_through(CompletionSource& source) {
+    source_ = &source;
+    commonest_ = QueueName::none();
+  }
+  CompletionSource* source() const { return source_; }
 
   // Whether the QP is healthy and may be rung, so that the commonest CQEs, which carry this name,
   // can skip the general path.
@@ -195,6 +216,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   QueueName commonest_;
   uint32_t failing_index_ = 0;
   FailureHandler handler_;
+  CompletionSource* source_ = nullptr;
   std::atomic<uint32_t> pins_{0};
   uint32_t stopped_at_index_ = 0;
   gdma::VendorError failing_code_ = gdma::VendorError::kSoftwareFlushed;

@@ -49,7 +49,8 @@ MANA_INLINE Broken admit(ibv_mr* verbs, const void* domain, unsigned access) {
   if (!verbs) return "a range has no MR";
   Mr& mr = Mr::of(verbs);
   if (mr.fmr_domain != domain) return "a range's MR is not host memory of the FMR's PD";
-  if (access & IBV_ACCESS_LOCAL_WRITE && !mr.writable) return "writing needs MRs with LOCAL_WRITE";
+  if (access & IBV_ACCESS_LOCAL_WRITE && !mr.region->writable)
+    return "writing needs MRs with LOCAL_WRITE";
   if (!mr.ever_mapped.load(std::memory_order_relaxed)) [[unlikely]] {
     mr.ever_mapped.store(true, std::memory_order_relaxed);
   }

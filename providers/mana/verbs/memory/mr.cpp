@@ -62,12 +62,17 @@ int open_host_memory(Mr& mr, void* address, size_t length, uint64_t iova, int ac
     }
     return checked(pd.context, error, "register the memory");
   }
-  if (!pd.fmr_keys()) return 0;
-  mr.fmr_domain = &pd;
-  mr.writable = access & IBV_ACCESS_LOCAL_WRITE;
-  const int error = fetch_page_entries(mr, address, length);
-  if (error) ibv_cmd_dereg_mr(&mr);
-  return error;
+  if (pd.fmr_keys()) {
+    mr.fmr_domain = &pd;
+    if (const int error = fetch_page_entries(mr, address, length)) {
+      ibv_cmd_dereg_mr(&mr);
+      return error;
+    }
+  }
+  mr.region = {{access & IBV_ACCESS_ZERO_BASED ? 0 : iova, length, static_cast<std::byte*>(address),
+                mr.lkey, bool(access & IBV_ACCESS_LOCAL_WRITE)}};
+  pd.regions.add(*mr.region);
+  return 0;
 }
 
 }  // namespace
@@ -101,7 +106,12 @@ int dereg_mr(ibv_mr* verbs) {
   if (mr.ever_mapped.load(std::memory_order_relaxed) && any_fmr_needs(mr.domain->kernel_pd(), mr)) {
     return refuse(mr.context, EBUSY, "an FMR that may still be valid maps the MR");
   }
-  return dispose_unless(checked(mr.context, ibv_cmd_dereg_mr(&mr), "deregister the MR"), mr);
+  // The region leaves first, since the kernel may give its key to another MR at once.
+  RegionTable& regions = mr.domain->kernel_pd().regions;
+  if (mr.region) regions.remove(*mr.region);
+  const int error = checked(mr.context, ibv_cmd_dereg_mr(&mr), "deregister the MR");
+  if (error && mr.region) regions.add(*mr.region);
+  return dispose_unless(error, mr);
 }
 
 }  // namespace mana

@@ -2,6 +2,8 @@
 // Memory regions.
 #pragma once
 
+#include <optional>
+
 #include "providers/mana/verbs/memory/pd.h"
 
 namespace mana {
@@ -12,11 +14,11 @@ struct Mr : driver::Mr {
   explicit Mr(ibv_pd* owner) : driver::Mr{}, domain(&Pd::of(owner)) {}
 
   Use<Pd> domain;
+  std::optional<RegionTable::Entry> region;  // only for host memory
 
   // Only for host memory in a PD that can hold FMRs.
   const Pd* fmr_domain = nullptr;
   OwnedArray<uint64_t> page_entries;  // from the page of its first byte, ready for a page table
-  bool writable = false;
   std::atomic<bool> ever_mapped{false};
 };
 

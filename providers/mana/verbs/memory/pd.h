@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "providers/mana/soft/regions.h"
 #include "providers/mana/verbs/context.h"
 
 namespace mana {
@@ -43,6 +44,7 @@ class Pd : public ibv_pd, public Shared {
 
   kernel::Mutex mutex;
   List<Fmr> fmrs;
+  RegionTable regions;
 
  private:
   friend class PrivateMr;

@@ -6,6 +6,18 @@
 
 namespace mana::kernel {
 
+// Puts off the thread's cancellation, since nothing here unwinds.
+class [[nodiscard]] Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(state_, nullptr); }
+
+ private:
+  int state_ = PTHREAD_CANCEL_ENABLE;
+};
+
 // std::mutex reports errors through libstdc++.
 class Mutex {
  public:

@@ -45,6 +45,8 @@ int Context::start(ibv_context* context) {
   if (const int error = abilities_.detect(*context, response)) {
     return checked(context, error, "query the device");
   }
+  const char* setting = std::getenv("MANA_SOFT_VERBS");
+  soft_verbs_ = abilities_.rdma && !(setting && std::strcmp(setting, "0") == 0);
   return checked(context, doorbell_.map(context->cmd_fd), "map the doorbell page");
 }
 

@@ -26,6 +26,8 @@ class Context {
   static Context& of(ibv_context* context);
 
   const kernel::Abilities& abilities() const { return abilities_; }
+  // Whether this context offers the verbs that run in software.
+  bool soft_verbs() const { return soft_verbs_; }
   void* doorbell_address() const { return doorbell_.page(); }
   DoorbellPage doorbell() const { return DoorbellPage(doorbell_.page()); }
 
@@ -51,6 +53,7 @@ class Context {
 
   kernel::Abilities abilities_;
   kernel::DoorbellMapping doorbell_;
+  bool soft_verbs_ = false;
 
   kernel::Mutex mutex_;
   manadv_ctx_allocators allocators_{};

@@ -1,24 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "tests/support/qp.h"
 
-#include <algorithm>
-#include <stdexcept>
 #include <utility>
 
 #include "tests/support/settings.h"
 
 namespace mana::test {
 namespace {
-
-template <class Request, class Post>
-Posted post_chain(ibv_qp* qp, std::span<Request> chain, Post post) {
-  decltype(Request::wr)* bad = nullptr;
-  const int error = post(qp, link(chain), &bad);
-  if (!error) return {0, chain.size()};
-  const auto refused = std::ranges::find(chain, bad, [](Request& request) { return &request.wr; });
-  if (refused == chain.end()) throw std::runtime_error("bad_wr points outside the chain");
-  return {error, static_cast<size_t>(refused - chain.begin())};
-}
 
 uint8_t gid_index_of(const Path& path) {
   return path.gid_index.value_or(numeric_setting("MANA_TEST_GID_INDEX", 0, UINT8_MAX));
@@ -38,6 +26,7 @@ ibv_qp_init_attr_ex init_attributes(ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq
                                     const QpOptions& options) {
   ibv_qp_init_attr_ex attr{.send_cq = send_cq,
                            .recv_cq = recv_cq,
+                           .srq = options.srq,
                            .cap = {options.send_depth, options.recv_depth, options.send_sges,
                                    options.recv_sges, options.inline_bytes},
                            .qp_type = options.type,

@@ -21,6 +21,7 @@ struct QpOptions {
   bool signal_all = false;
   ibv_qp_type type = IBV_QPT_RC;
   uint64_t send_ops = 0;  // IBV_QP_EX_WITH_*; any of them selects ibv_create_qp_ex
+  ibv_srq* srq = nullptr;
 };
 
 using tools::Path;
@@ -38,11 +39,6 @@ struct Address {
 // Here and in Qp, a path without a GID index takes MANA_TEST_GID_INDEX, or 0.
 ibv_ah_attr route_to(const ibv_gid& gid, const Path& path);
 Transition to_rtr(const Address& peer, const Path& path, ibv_qp_type type = IBV_QPT_RC);
-
-struct Posted {
-  int error;
-  size_t accepted;  // the requests ahead of bad_wr
-};
 
 ibv_qp_init_attr_ex init_attributes(ibv_pd* pd, ibv_cq* send_cq, ibv_cq* recv_cq,
                                     const QpOptions& options);

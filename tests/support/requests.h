@@ -4,9 +4,11 @@
 
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "tests/support/buffer.h"
@@ -35,6 +37,21 @@ struct Recv {
 // Ties the requests to their lists and to each other, and returns the first.
 ibv_send_wr* link(std::span<Send> chain);
 ibv_recv_wr* link(std::span<Recv> chain);
+
+struct Posted {
+  int error;
+  size_t accepted;  // the requests ahead of bad_wr
+};
+
+template <class Request, class Queue, class Post>
+Posted post_chain(Queue* queue, std::span<Request> chain, Post post) {
+  decltype(Request::wr)* bad = nullptr;
+  const int error = post(queue, link(chain), &bad);
+  if (!error) return {0, chain.size()};
+  const auto refused = std::ranges::find(chain, bad, [](Request& request) { return &request.wr; });
+  if (refused == chain.end()) throw std::runtime_error("bad_wr points outside the chain");
+  return {error, static_cast<size_t>(refused - chain.begin())};
+}
 
 inline constexpr std::array kDataOpcodes{IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
                                          IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ};

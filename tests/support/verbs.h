@@ -23,3 +23,4 @@
 #include "tests/support/qp.h"
 #include "tests/support/random.h"
 #include "tests/support/requests.h"
+#include "tests/support/srq.h"

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.marks import full
+
 JOB = "fio --name=job --ioengine=rdma --port=8998 --bs=256k --size=16m"
 
 
-@pytest.mark.parametrize("verb", ["write", "read", "send"])
+@pytest.mark.parametrize("verb", ["write", full("read"), "send"])
 def test_verb(pair, profile, verb):
     # fio's sends have no flow control and no RNR retries, so the server is deep enough to post a
     # receive for each of the job's 64 blocks at once.

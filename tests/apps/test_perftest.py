@@ -4,6 +4,7 @@
 import pytest
 
 from harness.fabric import DEVICE
+from harness.marks import full
 
 # A row of results: the message size, the iterations, and a time or a rate. On a busy machine
 # perftest can fail to calibrate its clock, and then prints "inf".
@@ -19,7 +20,7 @@ OTHER_HALF = ["send_lat", "write_bw", "read_lat"]
 
 
 def case(*values, is_quick):
-    return pytest.param(*values, marks=[] if is_quick else pytest.mark.full)
+    return pytest.param(*values) if is_quick else full(*values)
 
 
 def each(programs, quick=()):
@@ -28,12 +29,11 @@ def each(programs, quick=()):
     return pytest.mark.parametrize("program", cases)
 
 
-def shared_out(programs):
-    """Runs the test for each program in both WQE formats, of which one is `full`."""
-    halves = {"legacy": ONE_HALF, "extended": OTHER_HALF}
+def in_both_formats(programs, legacy, extended):
+    """Runs the test for each program in each WQE format. The lists name what is not `full`."""
     cases = [
-        case(profile, program, is_quick=program in half)
-        for profile, half in halves.items()
+        case(profile, program, is_quick=program in quick)
+        for profile, quick in (("legacy", legacy), ("extended", extended))
         for program in programs
     ]
     return pytest.mark.parametrize("profile, program", cases)
@@ -49,12 +49,12 @@ def perftest(pair):
     return run_both
 
 
-@each(BASICS, quick=BASICS)
+@in_both_formats(BASICS, legacy=BASICS, extended=OTHER_HALF)
 def test_plain(perftest, profile, program):
     perftest(program, "-n 1000", profile)
 
 
-@shared_out(BASICS)
+@in_both_formats(BASICS, legacy=["send_bw"], extended=["read_lat"])
 def test_cm(perftest, profile, program):
     perftest(program, "-n 1000 -R", profile, listens="cm")
 
@@ -69,12 +69,12 @@ def test_both_ways(perftest, profile, program):
     perftest(program, "-b -q 4", profile)
 
 
-@shared_out(BANDWIDTHS)
+@in_both_formats(BANDWIDTHS, legacy=["send_bw"], extended=["read_bw"])
 def test_both_ways_briefly(perftest, profile, program):
     perftest(program, "-b -q 4 -n 200", profile)
 
 
-@shared_out(["send_lat", "read_lat", "send_bw"])
+@in_both_formats(["send_lat", "read_lat", "send_bw"], legacy=["send_bw"], extended=["read_lat"])
 def test_events(perftest, profile, program):
     perftest(program, "-e", profile)
 
@@ -104,14 +104,14 @@ def test_builders(perftest, profile, program):
     perftest(program, "-n 1000", profile, KNOWN_PART, expect=["ibv_wr. API *: ON"])
 
 
-@shared_out(BASICS)
+@in_both_formats(BASICS, legacy=["write_lat", "read_bw"], extended=["send_bw", "read_lat"])
 def test_lossy(perftest, profile, program):
     # -u 10 makes a lost last packet cost 4 ms instead of 67.
     faults, counters = "--loss 2% --reorder 2%", {"responder_dup_request": 1}
     perftest(program, "-n 300 -s 4096 -u 10", profile, faults, counters=counters)
 
 
-@each(BASICS, quick=ONE_HALF)
+@each(BASICS, quick=["send_bw", "read_bw"])
 def test_oldest(perftest, program):
     perftest(program, "-n 1000", "oldest")
 
@@ -121,12 +121,12 @@ def test_legacy_serves_extended(perftest, program):
     perftest(program, "-n 1000", "extended", providers=("legacy", "extended"))
 
 
-@each(BASICS, quick=["write_bw"])
+@each(BASICS, quick=["write_lat"])
 def test_extended_serves_legacy(perftest, program):
     perftest(program, "-n 1000", "extended", providers=("extended", "legacy"))
 
 
-@each(BASICS, quick=BASICS)
+@each(BASICS, quick=ONE_HALF)
 def test_microsoft_on_legacy(perftest, program):
     perftest(program, "-n 1000", "legacy", providers=("microsoft", "microsoft"))
 
@@ -136,12 +136,12 @@ def test_microsoft_on_extended(perftest, program):
     perftest(program, "-n 1000", "extended", providers=("microsoft", "microsoft"))
 
 
-@each(BASICS, quick=ONE_HALF)
+@each(BASICS, quick=["send_bw", "read_bw"])
 def test_microsoft_serves_ours(perftest, program):
     perftest(program, "-n 1000", providers=("microsoft", "legacy"))
 
 
-@each(BASICS, quick=OTHER_HALF)
+@each(BASICS, quick=["write_lat"])
 def test_ours_serves_microsoft(perftest, program):
     perftest(program, "-n 1000", providers=("legacy", "microsoft"))
 

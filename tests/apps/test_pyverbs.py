@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """rdma-core's own test suite, from Debian's rdma-core and python3-pyverbs."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness.build import CACHE
 from harness.fabric import DEVICE
+from harness.marks import full
 from harness.processes import missing, run
 
 HERE = Path(__file__).parent
@@ -33,8 +34,7 @@ LEFT_OUT = {
 
 def find_root():
     """Prefers the packages as scripts/test has unpacked them to the installed ones."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    for root in cache / "libmana/pyverbs", Path("/"):
+    for root in CACHE / "pyverbs", Path("/"):
         if (root / SUITE).is_dir() and (root / MODULES / "pyverbs").is_dir():
             return root
     return missing("this needs Debian's rdma-core and python3-pyverbs, which scripts/test unpacks")
@@ -46,7 +46,7 @@ def listed_for(profile):
     return {row[1] for row in rows if row and row[0] in PROFILES[: PROFILES.index(profile) + 1]}
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", ["legacy", full("extended"), "proposed"])
 def test_suite(network, fabric, profile):
     """Exactly the listed tests must pass, since the suite skips whatever gives EOPNOTSUPP."""
     root = find_root()

@@ -3,10 +3,10 @@
 
 import pytest
 
-QUICK = ["bw", "bi_bw", "lat", "rdma_read_bw", "rdma_write_bw", "rdma_write_poll_lat"]
-FURTHER = [
-    pytest.param(test, marks=pytest.mark.full) for test in ("rdma_read_lat", "rdma_write_lat")
-]
+from harness.marks import full
+
+QUICK = ["bi_bw", "rdma_read_bw", "rdma_write_poll_lat"]
+FURTHER = [full(test) for test in ("bw", "lat", "rdma_write_bw", "rdma_read_lat", "rdma_write_lat")]
 
 
 def measure(pair, profile, arguments):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.marks import full
+
 SUCCESS = ["^return status 0$"]
 
 
@@ -42,9 +44,7 @@ def test_rdma_client(pair, profile):
     pair(*ends, profile, listens="cm", expect=expect, counters={"rx_send_requests": 2})
 
 
-@pytest.mark.parametrize(
-    "flag", ["", pytest.param("-T b", marks=pytest.mark.full)], ids=["polling", "blocking"]
-)
+@pytest.mark.parametrize("flag", ["", full("-T b")], ids=["polling", "blocking"])
 @pytest.mark.parametrize("program", ["rstream", "riostream"])
 def test_rsockets(example, profile, program, flag):
     # With -T v, both ends check every byte.

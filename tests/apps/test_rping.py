@@ -3,6 +3,8 @@
 
 import pytest
 
+from harness.marks import full
+
 FAULTS = "--loss 2% --reorder 2%"
 
 
@@ -48,9 +50,7 @@ def test_own_qp(fabric, profile):
 
 
 # The last packet of a message takes a second to time out, so the quick case has few messages.
-@pytest.mark.parametrize(
-    "pings, size", [(8, 65535), pytest.param(100, 4096, marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize("pings, size", [(8, 65535), full(100, 4096)])
 def test_lossy(fabric, profile, pings, size):
     with fabric(profile, FAULTS) as simulated:
         ping(simulated, pings=pings, both=f"-S {size}", counters={"responder_oos": 1})

@@ -9,6 +9,8 @@ BUILD = Path(os.environ.get("MANA_BUILD", SOURCE / "build/dev")).resolve()
 SIM = BUILD / "bin/mana-sim"
 CHECK = BUILD / "bin/mana-check"
 ACTOR = BUILD / "tests/bin/sim_actor"
+# What the scripts have downloaded.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "libmana"
 
 
 def setting(name: str) -> str:

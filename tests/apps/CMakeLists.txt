@@ -3,10 +3,17 @@
 mana_pytest(LABELS apps)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET ompi-c)
-if(OPEN_MPI_FOUND)
-  add_executable(all_to_all all_to_all.c)
-  target_link_libraries(all_to_all PRIVATE PkgConfig::OPEN_MPI)
-  set_target_properties(all_to_all PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-endif()
+
+# Builds NAME.c if pkg-config has the library that it uses.
+function(application_program name library)
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${library})
+  if(${name}_FOUND)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE PkgConfig::${name})
+    set_target_properties(${name} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  endif()
+endfunction()
+
+application_program(all_to_all ompi-c)
+application_program(ucx_endpoints ucx)

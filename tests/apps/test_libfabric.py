@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""libfabric's verbs provider, alone and under Open MPI.
+"""libfabric's verbs provider, alone and under Debian's Open MPI.
 
 It ignores loopback, so the namespace gets an Ethernet interface. Counted bytes show that nothing
 took another way.
@@ -26,10 +26,12 @@ def test_open_mpi(network, fabric, profile):
     mpirun = """mpirun --allow-run-as-root --oversubscribe -np 4 --mca oob_tcp_if_include lo
         --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs --mca btl self
         --mca osc pt2pt"""
-    total_bytes = 12 * (4 + 4096 + 65536 + 1048576)  # twelve blocks of each size
+    # libfabric sends these inline, through its own buffers, in segments, and by RDMA READ.
+    blocks = [4, 4096, 65536, 1048576]
+    total_bytes = 12 * sum(blocks)
     network.add_ethernet()
     with fabric(profile) as simulated:
-        job = simulated.run(mpirun, all_to_all)
-        job.says(f"^4 ranks exchanged {total_bytes} bytes, with 0 wrong words$")
+        job = simulated.run(mpirun, all_to_all, "collective", blocks)
+        job.says(f"^4 ranks exchanged {total_bytes} bytes, of which 0 were wrong$")
         simulated.counted(rx_bytes=total_bytes, rx_read_requests=12)
         simulated.until_unused()

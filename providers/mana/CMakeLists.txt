@@ -28,6 +28,7 @@ add_library(mana_objects OBJECT
   verbs/cq/cq.cpp
   verbs/cq/cq_rings.cpp
   verbs/cq/cq_verbs.cpp
+  verbs/guest_rdma.cpp
   verbs/manadv.cpp
   verbs/memory/device_memory.cpp
   verbs/memory/domain_pages.cpp

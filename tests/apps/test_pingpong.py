@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""libibverbs' own ping-pong examples."""
+"""libibverbs' own examples."""
 
 import pytest
 
@@ -28,6 +28,13 @@ def test_uc(pair, mode):
 @pytest.mark.parametrize("mode", ["polling", "events"])
 def test_ud(pair, mode):
     play(pair, "ud", "proposed", mode)
+
+
+def test_no_port_is_active_without_guest_rdma(fabric):
+    devinfo = f"ibv_devinfo -d {DEVICE}"
+    with fabric("extended", "--no-guest-rdma") as simulated:
+        simulated.run(devinfo).says("PORT_INIT").never_says("PORT_ACTIVE")
+        simulated.run(devinfo, MANA_SOFT_VERBS=0).says("PORT_ACTIVE").never_says("PORT_INIT")
 
 
 @pytest.mark.parametrize("transport", ["rc", "uc", "ud"])

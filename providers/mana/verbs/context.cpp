@@ -114,7 +114,9 @@ int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) {
   if (const int error = kernel::query_port_in_place(*context, port, attr)) {
     return checked(context, error, "query the port");
   }
-  Context::of(context).abilities().correct(*attr);
+  Context& device = Context::of(context);
+  device.abilities().correct(*attr);
+  if (device.soft_verbs()) device.guest_rdma.correct(context, port, *attr);
   return 0;
 }
 

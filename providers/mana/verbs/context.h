@@ -13,6 +13,7 @@
 #include "providers/mana/kernel/operations.h"
 #include "providers/mana/kernel/pages.h"
 #include "providers/mana/kernel/threads.h"
+#include "providers/mana/verbs/guest_rdma.h"
 #include "providers/mana/verbs/object.h"
 
 namespace mana {
@@ -47,6 +48,8 @@ class Context {
   // The QPs that must be flushed if the device goes away. Taken before a QP's own mutex.
   kernel::Mutex qps_mutex;
   List<RdmaQp> qps;
+
+  GuestRdma guest_rdma;
 
  private:
   int start(ibv_context* context);

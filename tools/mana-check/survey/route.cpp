@@ -18,7 +18,8 @@ struct Candidate {
   const Port* port;
   const Gid* gid;  // null if none will do
 
-  bool is_up() const { return port->attributes.state == IBV_PORT_ACTIVE; }
+  // libmana reports INIT for a port that has a link, in a VM without Guest RDMA.
+  bool is_up() const { return port->attributes.state >= IBV_PORT_INIT; }
   int merit() const { return (gid ? 2 : 0) + is_up(); }
 };
 

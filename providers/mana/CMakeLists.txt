@@ -23,6 +23,7 @@ add_library(mana_objects OBJECT
   kernel/pages.cpp
   kernel/threads.cpp
   soft/regions.cpp
+  soft/events.cpp
   soft/thread.cpp
   verbs/context.cpp
   verbs/cq/cq.cpp

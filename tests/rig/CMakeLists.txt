@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-add_library(test_rig STATIC descriptors.cpp interpose.cpp machine.cpp queues.cpp rig.cpp)
+add_library(test_rig STATIC
+  descriptors.cpp interpose.cpp lockstep.cpp machine.cpp queues.cpp rig.cpp)
 target_link_libraries(test_rig
   PUBLIC test_support mana_sim_kernel mana_sim_adapter
   PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})

@@ -14,6 +14,7 @@
 
 #include "sim/adapter/local_memory.h"
 #include "sim/preload/trap/trap.h"
+#include "tests/rig/lockstep.h"
 
 namespace mana::test {
 namespace {
@@ -64,6 +65,10 @@ Machine* Machine::current() {
   return current_machine;
 }
 
+void Machine::borrow(Machine* machine) {
+  current_machine = machine;
+}
+
 sim::Adapter& Machine::adapter() {
   deliver_doorbells();
   return adapter_;
@@ -80,6 +85,7 @@ void Machine::settle() {
 }
 
 bool Machine::advance() {
+  if (lockstep::run_providers_thread()) return true;
   if (undelivered_.empty()) {
     const std::optional<sim::Time> deadline = adapter_.next_deadline();
     if (!deadline) return false;
@@ -190,6 +196,7 @@ void Machine::mute_doorbells(bool muted) {
 }
 
 void Machine::forget(int descriptor) {
+  lockstep::forget(descriptor);
   netlink_replies_.erase(descriptor);
   const Descriptors::Entry* entry = find(descriptor);
   if (!entry) return;

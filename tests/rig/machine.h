@@ -29,6 +29,8 @@ class Machine final : sim::Host, sim::Events, sim::Caller {
   explicit Machine(const RigOptions& options);
   ~Machine() override;
   static Machine* current();
+  // Makes `machine` current for the calling thread, while its own thread waits.
+  static void borrow(Machine* machine);
 
   sim::Adapter& adapter();
   sim::Kernel& kernel();

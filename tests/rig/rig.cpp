@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tests/rig/lockstep.h"
 #include "tests/rig/machine.h"
 
 namespace mana::test {
@@ -54,6 +55,7 @@ Rig::~Rig() {
 
 Device Rig::open(const char* name) {
   Device device(contexts_.emplace_back(open_context(name)).get());
+  lockstep::run_providers_thread();
   device.set_idle([this] {
     if (!advance()) throw std::runtime_error("the machine stands still");
   });

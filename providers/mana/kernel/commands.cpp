@@ -29,10 +29,25 @@ int send_create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr, const I
   // Releases 36 and 37 take the padding at the end of the attributes for a comp_mask.
   ibv_qp_init_attr_ex padded{};
   std::memcpy(&padded, &attr, offsetof(ibv_qp_init_attr_ex, comp_mask));
-  const int error = ibv_cmd_create_qp(&pd, &qp, &padded, &command, command.bytes_with(in_bytes),
-                                      &response, response.bytes_with(out_bytes));
+  ibv_pd stand_in{.context = &creating_context(*pd.context), .handle = pd.handle};
+  const int error =
+      ibv_cmd_create_qp(&stand_in, &qp, &padded, &command, command.bytes_with(in_bytes), &response,
+                        response.bytes_with(out_bytes));
+  qp.context = pd.context;
+  qp.pd = &pd;
   out = response.payload;
   return error;
+}
+
+template <class Object>
+int destroy_counting_events(Object& object, Method method, uint16_t handle_id, uint16_t count_id) {
+  uint32_t delivered = 0;
+  const int error =
+      method.reference(handle_id, object.handle).output(count_id, delivered).call(*object.context);
+  pthread_mutex_lock(&object.mutex);
+  object.events_completed -= delivered;
+  pthread_mutex_unlock(&object.mutex);
+  return destroy_result(error);
 }
 
 }  // namespace
@@ -49,6 +64,15 @@ int get_context(ibv_context& context, uapi::ContextResponse& out) {
                         : ibv_cmd_get_context(verbs, &command, command.kBytes, nullptr, &response,
                                               response.kBytes);
   out = response.payload;
+  return error;
+}
+
+int open_event_file(ibv_context& context, int& fd) {
+  uint32_t number = 0;
+  const int error = Method(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC)
+                        .new_object(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, number)
+                        .call(context);
+  if (!error) fd = int(number);
   return error;
 }
 
@@ -92,9 +116,10 @@ int create_cq(const CqRequest& request, CreatedCq& created) {
   Command<ib_uverbs_create_cq, uapi::CqCommand> command{.payload = payload_of(request)};
   Response<ib_uverbs_create_cq_resp, uapi::CqResponse> response{
       .payload = {.cqid = uapi::CqResponse::kNoId}};
-  const int error = ibv_cmd_create_cq(&request.context, int(request.entries), request.channel,
-                                      int(request.vector), &request.cq, &command, command.kBytes,
-                                      &response, response.kBytes);
+  const int error = ibv_cmd_create_cq(&creating_context(request.context), int(request.entries),
+                                      request.channel, int(request.vector), &request.cq, &command,
+                                      command.kBytes, &response, response.kBytes);
+  request.cq.context = &request.context;
   created = {request.cq.handle, response.payload.cqid};
   return error;
 }
@@ -157,8 +182,10 @@ int create_rss_qp(driver::Qp& qp, ibv_qp_init_attr_ex& attr, const uapi::RssQpCo
                   uapi::RssQpResponse& out) {
   ExtendedCommand<ib_uverbs_ex_create_qp, uapi::RssQpCommand> command{.payload = in};
   Response<ib_uverbs_ex_create_qp_resp, uapi::RssQpResponse> response;
-  const int error = ibv_cmd_create_qp_ex2(attr.pd->context, &qp, &attr, &command, command.kBytes,
-                                          &response, response.kBytes, nullptr);
+  const int error =
+      ibv_cmd_create_qp_ex2(&creating_context(*attr.pd->context), &qp, &attr, &command,
+                            command.kBytes, &response, response.kBytes, nullptr);
+  qp.qp_base.context = attr.pd->context;
   out = response.payload;
   return error;
 }
@@ -168,11 +195,23 @@ int modify_qp(ibv_qp& qp, ibv_qp_attr attr, int mask) {
   return ibv_cmd_modify_qp(&qp, &attr, mask, &command, command.kBytes);
 }
 
+int destroy(ibv_qp& qp) {
+  return destroy_counting_events(qp, Method(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY),
+                                 UVERBS_ATTR_DESTROY_QP_HANDLE, UVERBS_ATTR_DESTROY_QP_RESP);
+}
+
 int create_wq(ibv_context& context, ibv_wq& wq, ibv_wq_init_attr& attr, const uapi::WqCommand& in) {
   ExtendedCommand<ib_uverbs_ex_create_wq, uapi::WqCommand> command{.payload = in};
   Response<ib_uverbs_ex_create_wq_resp> response;
-  return ibv_cmd_create_wq(&context, &attr, &wq, &command, command.kBytes, &response,
-                           response.kBytes);
+  const int error = ibv_cmd_create_wq(&creating_context(context), &attr, &wq, &command,
+                                      command.kBytes, &response, response.kBytes);
+  wq.context = &context;
+  return error;
+}
+
+int destroy(ibv_wq& wq) {
+  return destroy_counting_events(wq, Method(UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY),
+                                 UVERBS_ATTR_DESTROY_WQ_HANDLE, UVERBS_ATTR_DESTROY_WQ_RESP);
 }
 
 int create_indirection_table(ibv_context& context, ibv_rwq_ind_table& table,

@@ -11,6 +11,8 @@
 namespace mana::kernel {
 
 int get_context(ibv_context& context, uapi::ContextResponse& response);
+// A file of asynchronous events. Those of the device and its ports go to every such file.
+int open_event_file(ibv_context& context, int& fd);
 int query_port(ibv_context& context, uint8_t port, ibv_port_attr& attr);
 // For a structure that libibverbs supplied, which has the library's size and not our header's.
 int query_port_in_place(ibv_context& context, uint8_t port, ibv_port_attr* attr);
@@ -38,8 +40,13 @@ struct CreatedCq {
 int create_cq(const CqRequest& request, CreatedCq& created);
 // A further ring whose events name the same CQ, which libibverbs cannot express.
 int add_cq_ring(const CqRequest& request, CreatedCq& created);
-// Arranges that ibv_cmd_destroy_cq waits for this ring's events too.
+
+// libibverbs' own commands would wait for the acknowledgement of events that we have read from the
+// kernel and the program has not. These only subtract the events that the kernel gave out from the
+// object's count of acknowledgements, and soft::Events::retire() must follow.
 int remove_cq_ring(ibv_cq& cq, uint32_t handle);
+int destroy(ibv_qp& qp);
+int destroy(ibv_wq& wq);
 
 // An RC command without flags goes out in the short form that every kernel knows.
 int create_qp(ibv_pd& pd, ibv_qp& qp, const ibv_qp_init_attr& attr,

@@ -125,18 +125,15 @@ struct Function<Result(Arguments...)> {
   F(ibv_cmd_free_dm, int(driver::Dm*))                                                             \
   F(ibv_cmd_create_cq, int(ibv_context*, int entries, ibv_comp_channel*, int vector, ibv_cq*,      \
                            void* command, size_t, void* response, size_t))                         \
-  F(ibv_cmd_destroy_cq, int(ibv_cq*))                                                              \
   F(ibv_cmd_create_qp, int(ibv_pd*, ibv_qp*, ibv_qp_init_attr_ex* plain, void* command, size_t,    \
                            void* response, size_t))                                                \
   F(ibv_cmd_create_qp_ex2, int(ibv_context*, driver::Qp*, ibv_qp_init_attr_ex*, void* command,     \
                                size_t, void* response, size_t, void* since_64))                    \
   F(ibv_cmd_modify_qp, int(ibv_qp*, ibv_qp_attr*, int mask, void* command, size_t))                \
-  F(ibv_cmd_destroy_qp, int(ibv_qp*))                                                              \
   F(ibv_cmd_create_ah, int(ibv_pd*, ibv_ah*, ibv_ah_attr*, void* response, size_t))                \
   F(ibv_cmd_destroy_ah, int(ibv_ah*))                                                              \
   F(ibv_cmd_create_wq, int(ibv_context*, ibv_wq_init_attr*, ibv_wq*, void* command, size_t,        \
                            void* response, size_t))                                                \
-  F(ibv_cmd_destroy_wq, int(ibv_wq*))                                                              \
   F(ibv_cmd_create_rwq_ind_table, int(ibv_context*, ibv_rwq_ind_table_init_attr*,                  \
                                       ibv_rwq_ind_table*, void* response, size_t))                 \
   F(ibv_cmd_destroy_rwq_ind_table, int(ibv_rwq_ind_table*))

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -79,14 +80,17 @@ unsigned private_abi() {
   return loaded_abi;
 }
 
-ibv_context* new_context(ibv_device* device, int cmd_fd, size_t extra_bytes) {
+ibv_context* new_context(ibv_device* device, int cmd_fd) {
   const size_t offset = loaded_layout.context_offset;
   auto* start = reinterpret_cast<std::byte*>(_verbs_init_and_alloc_context(
-      device, cmd_fd, offset + sizeof(ibv_context) + extra_bytes, 0, uapi::kDriverId));
+      device, cmd_fd, offset + sizeof(ibv_context) + sizeof(ContextTail), 0, uapi::kDriverId));
   return start ? reinterpret_cast<ibv_context*>(start + offset) : nullptr;
 }
 
 void delete_context(ibv_context& context) {
+  if (ibv_context* stand_in = ContextTail::of(context).stand_in) {
+    std::free(verbs_context_of(*stand_in));
+  }
   driver::VerbsContext* verbs = verbs_context_of(context);
   verbs_uninit_context(verbs);
   std::free(verbs);
@@ -102,6 +106,24 @@ void set_operations(ibv_context& context, const driver::Operations& operations) 
   OperationTable table{};
   for (size_t i = 0; i < ours.size(); ++i) table[loaded_layout.slots[i]] = ours[i];
   verbs_set_ops(verbs_context_of(context), table.data());
+}
+
+int direct_events_to(ibv_context& context, int event_fd) {
+  ibv_context*& stand_in = ContextTail::of(context).stand_in;
+  if (!stand_in) {
+    const size_t offset = loaded_layout.context_offset;
+    auto* copy = static_cast<std::byte*>(std::malloc(offset + sizeof context));
+    if (!copy) return ENOMEM;
+    std::memcpy(copy, verbs_context_of(context), offset + sizeof context);
+    stand_in = reinterpret_cast<ibv_context*>(copy + offset);
+  }
+  stand_in->async_fd = event_fd;
+  return 0;
+}
+
+ibv_context& creating_context(ibv_context& context) {
+  ibv_context* stand_in = ContextTail::of(context).stand_in;
+  return stand_in ? *stand_in : context;
 }
 
 void announce_builders(driver::Qp& qp, void (*later_builder)(ibv_qp_ex*)) {

@@ -1,37 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/verbs/context.h"
 
-#include <poll.h>
-
-#include "providers/mana/kernel/commands.h"
 #include "providers/mana/kernel/libibverbs.h"
 
 namespace mana {
-namespace {
-
-// Our pointer follows the context that libibverbs allocates.
-Context*& pointer_behind(ibv_context* context) {
-  return *reinterpret_cast<Context**>(context + 1);
-}
-
-bool is_readable(int fd) {
-  pollfd request{.fd = fd, .events = POLLIN};
-  return poll(&request, 1, 0) != 0;
-}
-
-}  // namespace
 
 ibv_context* Context::open(ibv_device* device, int cmd_fd, const driver::Operations& operations) {
-  ibv_context* context = kernel::new_context(device, cmd_fd, sizeof(void*));
+  ibv_context* context = kernel::new_context(device, cmd_fd);
   if (!context) return nullptr;
-  Context* opened = create<Context>(context, [&](Context& made) { return made.start(context); });
+  Context* opened = create<Context>(
+      context, [&](Context& made) { return made.start(context); }, *context);
   if (!opened) {
     const int error = errno;
     kernel::delete_context(*context);
     errno = error;
     return nullptr;
   }
-  pointer_behind(context) = opened;
+  kernel::ContextTail::of(*context).owner = opened;
   kernel::set_operations(*context, operations);
   return context;
 }
@@ -41,17 +26,33 @@ int Context::start(ibv_context* context) {
   if (const int error = kernel::get_context(*context, response)) {
     return checked(context, error, "open the device");
   }
-  async_fd_ = &context->async_fd;
   if (const int error = abilities_.detect(*context, response)) {
     return checked(context, error, "query the device");
   }
+  if (const int error = doorbell_.map(context->cmd_fd)) {
+    return checked(context, error, "map the doorbell page");
+  }
+  return abilities_.rdma ? start_soft_verbs(context) : 0;
+}
+
+int Context::start_soft_verbs(ibv_context* context) {
   const char* setting = std::getenv("MANA_SOFT_VERBS");
-  soft_verbs_ = abilities_.rdma && !(setting && std::strcmp(setting, "0") == 0);
-  return checked(context, doorbell_.map(context->cmd_fd), "map the doorbell page");
+  if (setting && std::strcmp(setting, "0") == 0) return 0;
+  if (setting && *setting && std::strcmp(setting, "1") != 0) {
+    return refuse(context, EINVAL, "MANA_SOFT_VERBS is '%s', not 0 or 1", setting);
+  }
+  const int error = events_.start_relay();
+  soft_verbs_ = error == 0;
+  // A process that is forbidden a thread or a socket can still use all that the adapter does.
+  if (error == EAGAIN || error == EPERM) {
+    checked(context, error, "start the thread that SRQs and UD in software need");
+    return 0;
+  }
+  return checked(context, error, "start relaying events, which MANA_SOFT_VERBS=0 avoids");
 }
 
 Context& Context::of(ibv_context* context) {
-  return *pointer_behind(context);
+  return *static_cast<Context*>(kernel::ContextTail::of(*context).owner);
 }
 
 manadv_ctx_allocators Context::allocators() {
@@ -78,7 +79,7 @@ FmrState* Context::add_fmr_key(uint32_t key) {
 // Every event from before the mark has been read once the queue is next found empty.
 uint64_t Context::mark_events() {
   const Guard guard(mutex_);
-  return times_drained_ + is_readable(*async_fd_);
+  return times_drained_ + events_.kernel_has_unread();
 }
 
 bool Context::events_may_predate(uint64_t mark) {
@@ -87,8 +88,9 @@ bool Context::events_may_predate(uint64_t mark) {
 }
 
 void Context::note_event_read() {
+  events_.advance();
   const Guard guard(mutex_);
-  times_drained_ += !is_readable(*async_fd_);
+  times_drained_ += !events_.kernel_has_unread();
 }
 
 void free_context(ibv_context* context) {

@@ -32,6 +32,10 @@ int Cq::open(const ibv_cq_init_attr_ex& attr) {
   if (attr.comp_vector >= uint32_t(context->num_comp_vectors)) {
     return refuse(context, EINVAL, "there are %d completion vectors", context->num_comp_vectors);
   }
+  // Whatever raises events needs a CQ, so this is a forked child's first object of that kind.
+  if (const int error = device.events().part_from_parent()) {
+    return checked(context, error, "give this process events of its own");
+  }
   if (const int error = rings_.open(attr, allocators, own_memory || !device.abilities().rdma)) {
     return error;
   }
@@ -73,7 +77,10 @@ int Cq::resize(int entries) {
 }
 
 int Cq::close() {
-  return in_use() ? refuse(context, EBUSY, "the CQ still serves a queue") : rings_.close();
+  if (in_use()) return refuse(context, EBUSY, "the CQ still serves a queue");
+  if (const int error = rings_.close()) return error;
+  Context::of(context).events().retire(*verbs());
+  return 0;
 }
 
 manadv_cq Cq::describe() const {

@@ -164,7 +164,7 @@ int CqRings::close() {
     }
     newest_ = std::move(newest_->older);
   }
-  return checked(cq_.context, ibv_cmd_destroy_cq(&cq_), "destroy the CQ");
+  return checked(cq_.context, kernel::remove_cq_ring(cq_, cq_.handle), "destroy the CQ");
 }
 
 }  // namespace mana

@@ -119,7 +119,7 @@ int EthernetQp::open_rss(ibv_qp_init_attr_ex& attr, uint32_t port) {
 }
 
 int EthernetQp::close() {
-  return checked(qp_base.context, ibv_cmd_destroy_qp(verbs()), "destroy the QP");
+  return destroy_in_kernel(qp_base, "destroy the QP");
 }
 
 manadv_qp EthernetQp::describe() const {
@@ -144,8 +144,7 @@ ibv_wq* create_wq(ibv_context* context, ibv_wq_init_attr* attr) {
 }
 
 int destroy_wq(ibv_wq* wq) {
-  return dispose_unless(checked(wq->context, ibv_cmd_destroy_wq(wq), "destroy the WQ"),
-                        static_cast<Wq&>(*wq));
+  return dispose_unless(destroy_in_kernel(*wq, "destroy the WQ"), static_cast<Wq&>(*wq));
 }
 
 manadv_rwq describe_wq(ibv_wq* wq) {

@@ -83,7 +83,7 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
   queues_.emplace(send, send_cq_.queue(), recv, recv_cq_.queue());
 }
 
-// The QP is not reset first, since a destroy that fails must change nothing. The command waits for
+// The QP is not reset first, since a destroy that fails must change nothing. Destroying waits for
 // the application to acknowledge its events, so no lock is held across it.
 int RdmaQp::close() {
   const auto set_closing = [&](bool closing) {
@@ -93,9 +93,9 @@ int RdmaQp::close() {
     if (!closing) follow_failure();
   };
   set_closing(true);
-  if (const int error = ibv_cmd_destroy_qp(verbs())) {
+  if (const int error = destroy_in_kernel(qp_base, "destroy the QP", &last_wqe_event_)) {
     set_closing(false);
-    return checked(qp_base.context, error, "destroy the QP");
+    return error;
   }
 
   {

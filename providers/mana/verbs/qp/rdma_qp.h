@@ -50,6 +50,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   Cq::Membership send_cq_;
   Cq::Membership recv_cq_;
   QpStorage storage_;
+  soft::Event last_wqe_event_;
 
   kernel::Mutex mutex_;  // orders state changes, and guards the rest
   ibv_qp_attr attributes_{};

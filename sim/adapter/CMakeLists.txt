@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-# This folder has the interface and its value types. model/ implements it, and is private.
+# This folder has the interface and its value types. model/ implements it, and is private,
+# except that sim/pci reads its own queues with the same WorkQueue and IdPool.
 
 find_package(fmt REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -8,6 +9,7 @@ add_library(mana_sim_adapter STATIC
   faulty_wire.cpp
   frame.cpp
   local_memory.cpp
+  page_list.cpp
   status.cpp
   wire.cpp
   model/adapter.cpp

@@ -35,8 +35,9 @@ class Adapter {
   Reply<uint32_t> create_pd(const PdRequest& request);
   Status destroy_pd(uint32_t pd);
 
-  // These four return a key, which serves as both lkey and rkey.
+  // These five return a key, which serves as both lkey and rkey.
   Reply<uint32_t> create_mr(const MrRequest& request);
+  Reply<uint32_t> create_physical_mr(uint32_t pd);  // all of the bus, for local access
   Reply<uint32_t> create_device_mr(const DeviceMrRequest& request);
   Reply<uint32_t> create_fmr(uint32_t pd, uint32_t max_pages);
   Reply<uint32_t> create_window(uint32_t pd);
@@ -55,12 +56,15 @@ class Adapter {
   Status modify_qp(uint32_t qp_number, const QpChange& change);
   Status destroy_qp(uint32_t qp_number);  // in any state; the QP's memory is not touched again
 
-  // Ethernet queues have an id and no data path: their doorbells are accepted and do nothing.
+  // The adapter gives an Ethernet queue an id, and accepts and ignores its doorbells.
   Reply<uint32_t> create_ethernet_queue(QueueKind kind);
   Status destroy_ethernet_queue(QueueKind kind, uint32_t id);
 
   // The addresses from and to which the port's UD QPs may send, and its MAC.
   Status set_port_addresses(uint32_t port, const Mac& mac, std::span<const Gid> gids);
+
+  // Whether the driver wants the error CQEs that the firmware offers. At first it does.
+  void want_error_cqes(bool wanted);
 
   // A 64-bit store to a doorbell page.
   void ring(PageId page, uint32_t offset, uint64_t value);

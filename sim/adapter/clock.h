@@ -2,11 +2,17 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 namespace mana::sim {
 
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::nanoseconds;  // since any fixed moment
+
+// Of two deadlines, either of which may be absent.
+constexpr std::optional<Time> earlier(std::optional<Time> one, std::optional<Time> other) {
+  return !one || (other && *other < *one) ? other : one;
+}
 
 class Clock {
  public:

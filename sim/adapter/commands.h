@@ -9,15 +9,26 @@
 #include <utility>
 #include <variant>
 
+#include "gdma/page_table.h"
 #include "sim/adapter/events.h"
 #include "sim/adapter/memory.h"
 #include "sim/adapter/packet.h"
 
 namespace mana::sim {
 
+// What a driver is told about a command. Drivers single out the last two, and treat all failures
+// alike, so the value of kFailed is ours.
+enum class StatusCode : uint32_t {
+  kSuccess = 0,
+  kFailed = 1,
+  kMorePages = 0x105,  // a success, after which a page list is still incomplete
+  kUnsupported = 0xffff'ffff,
+};
+
 // Firmware said no, and changed nothing. Real firmware gives no reason; this one does.
 struct Refusal {
   std::string reason;
+  StatusCode code = StatusCode::kFailed;
 };
 
 template <class T>
@@ -29,7 +40,8 @@ class [[nodiscard]] Reply {
   explicit operator bool() const { return outcome_.index() == 0; }
   const T& operator*() const { return std::get<0>(outcome_); }
   const T* operator->() const { return &**this; }
-  const std::string& reason() const { return std::get<1>(outcome_).reason; }
+  const Refusal& refusal() const { return std::get<1>(outcome_); }
+  const std::string& reason() const { return refusal().reason; }
 
  private:
   std::variant<T, Refusal> outcome_;
@@ -42,9 +54,17 @@ inline constexpr uint32_t kLocalWrite = 1;
 inline constexpr uint32_t kRemoteWrite = 2;
 inline constexpr uint32_t kRemoteRead = 4;
 
+// From the adapter's own bits, which commands and page tables carry.
+constexpr uint32_t access_of_rights(uint32_t rights) {
+  return (rights & gdma::region_access::kLocalWrite ? kLocalWrite : 0) |
+         (rights & gdma::region_access::kRemoteWrite ? kRemoteWrite : 0) |
+         (rights & gdma::region_access::kRemoteRead ? kRemoteRead : 0);
+}
+
 struct PdRequest {
   bool short_number = false;  // below 2^16
   bool allow_fmr = false;
+  bool allow_physical = false;
 };
 
 struct MrRequest {
@@ -74,8 +94,12 @@ struct CqRequest {
 
 struct RingBuffer {
   uint64_t address = 0;
-  uint32_t size_bytes = 0;  // 0: the QP has no such ring
+  uint32_t size_bytes = 0;         // 0: the QP has no such ring
+  std::shared_ptr<Memory> memory;  // if it is not the QP's
 };
+
+// The number of the general services QP, through which kernels make connections.
+inline constexpr uint32_t kGsiQp = 1;
 
 struct QpRequest {
   Transport transport = Transport::kRc;
@@ -94,6 +118,9 @@ struct QpRequest {
   uint32_t max_send_sge = 0;  // also decides the size of fixed WQEs
   uint32_t max_recv_sge = 0;
   bool fixed_wqes = false;
+  bool is_gsi = false;  // a UD QP that gets the number kGsiQp
+
+  Memory& memory_of(const RingBuffer& ring) const { return ring.memory ? *ring.memory : *memory; }
 };
 
 // The QP's number is `recv`.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "sim/adapter/clock.h"
+#include "sim/adapter/memory.h"
 
 namespace mana::sim {
 
@@ -65,6 +67,9 @@ struct AdapterConfig {
   Limits limits;
   Numbering numbering;
   Behaviour behaviour;
+  // What DMA addresses name on a machine that has real ones. Without a bus there are no physical
+  // keys, and FMRs take only the addresses that Adapter::dma_addresses() invents.
+  std::shared_ptr<Memory> bus;
 };
 
 }  // namespace mana::sim

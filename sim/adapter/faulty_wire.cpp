@@ -12,6 +12,7 @@ void FaultyWire::send(const Packet& packet, Time now) {
 }
 
 void FaultyWire::enqueue(const Packet& packet, Time now) {
+  if (under_way_.size() >= faults_.capacity) return;
   Time arrival = now + faults_.delay;
   if (random_.chance(faults_.reordering) && faults_.reorder_window > Duration::zero()) {
     arrival += Duration(1 + random_.next() % faults_.reorder_window.count());
@@ -45,6 +46,14 @@ std::span<const Packet> FaultyWire::receive(Time now) {
 std::optional<Time> FaultyWire::next_arrival() const {
   if (under_way_.empty()) return std::nullopt;
   return under_way_.begin()->first;
+}
+
+std::unique_ptr<Wire> make_wire(const WireFaults& faults) {
+  if (faults.loss == 0 && faults.duplication == 0 && faults.reordering == 0 &&
+      faults.delay == Duration::zero()) {
+    return std::make_unique<LoopbackWire>();
+  }
+  return std::make_unique<FaultyWire>(faults);
 }
 
 }  // namespace mana::sim

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "sim/adapter/random.h"
@@ -17,6 +18,7 @@ struct WireFaults {
   Duration delay{};                                         // of every packet
   Duration reorder_window = std::chrono::microseconds(50);  // the most that a straggler lags
   uint64_t seed = 1;
+  size_t capacity = SIZE_MAX;  // a packet is lost if this many are under way
 };
 
 // The same seed and the same packets give the same faults.
@@ -47,5 +49,8 @@ class FaultyWire final : public Wire {
   std::vector<Schedule::node_type> spare_;  // reused, so that a packet costs no allocation
   std::vector<Packet> batch_;
 };
+
+// A FaultyWire, or the faster LoopbackWire if there are no faults.
+std::unique_ptr<Wire> make_wire(const WireFaults& faults);
 
 }  // namespace mana::sim

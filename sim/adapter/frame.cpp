@@ -4,19 +4,17 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
+#include "sim/adapter/internet.h"
 #include "sim/adapter/opcodes.h"
 
 namespace mana::sim {
 namespace {
 
-constexpr size_t kEthernetBytes = 14;
-constexpr size_t kIpv4Bytes = 20;
-constexpr size_t kIpv6Bytes = 40;
-constexpr size_t kUdpBytes = 8;
 constexpr size_t kBthBytes = 12;
 constexpr size_t kIcrcBytes = 4;
-constexpr uint8_t kUdpProtocol = 17;
 constexpr uint16_t kRocePort = 4791;
 
 // Fills zeroed bytes in network order.
@@ -25,7 +23,8 @@ class FrameWriter {
   explicit FrameWriter(std::byte* start) : next_(start) {}
 
   void number(uint64_t value, size_t size_bytes) {
-    while (size_bytes-- > 0) *next_++ = std::byte(value >> (8 * size_bytes));
+    store_number({next_, size_bytes}, value);
+    next_ += size_bytes;
   }
   template <class T, size_t N>
   void bytes(std::span<T, N> from) {
@@ -34,6 +33,24 @@ class FrameWriter {
 
  private:
   std::byte* next_;
+};
+
+// Takes fields in network order. Its user has made sure that they are there.
+class FrameReader {
+ public:
+  explicit FrameReader(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  uint64_t number(size_t size_bytes) { return load_number(take(size_bytes)); }
+  void bytes(std::span<uint8_t> to) {
+    std::ranges::copy(take(to.size()), std::as_writable_bytes(to).begin());
+  }
+  std::span<const std::byte> take(size_t size_bytes) {
+    return std::exchange(rest_, rest_.subspan(size_bytes)).first(size_bytes);
+  }
+  size_t left_bytes() const { return rest_.size(); }
+
+ private:
+  std::span<const std::byte> rest_;
 };
 
 // The headers between the base transport header and the payload.
@@ -76,12 +93,7 @@ void write_ipv4_header(const Packet& packet, std::byte* header) {
   out.bytes(std::span(packet.route.source_gid).last<4>());
   out.bytes(std::span(packet.route.dest_gid).last<4>());
 
-  uint32_t sum = 0;
-  for (size_t i = 0; i < kIpv4Bytes; i += 2) {
-    sum += uint32_t(header[i]) << 8 | uint32_t(header[i + 1]);
-  }
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  FrameWriter(header + 10).number(~sum, 2);
+  seal_ipv4_header({header, kIpv4Bytes});
 }
 
 void write_ipv6_header(const Packet& packet, std::byte* header) {
@@ -148,6 +160,75 @@ uint32_t invariant_crc(std::span<const std::byte> covered, size_t ip_bytes) {
   return crc32_z(crc, reinterpret_cast<const Bytef*>(rest.data()), rest.size());
 }
 
+// Both return the length of the UDP datagram that follows, or 0 if it is something else.
+size_t read_ipv4_header(FrameReader& in, Route& route) {
+  constexpr uint64_t kFragmentBits = 0x3fff;
+  const bool has_no_options = in.number(1) == 0x45;
+  route.dscp = in.number(1) >> 2;
+  const size_t total_bytes = in.number(2);
+  const bool is_whole = (in.number(4) & kFragmentBits) == 0;
+  route.hop_limit = in.number(1);
+  const bool is_udp = in.number(1) == kUdpProtocol;
+  in.take(2);
+  for (Gid* gid : {&route.source_gid, &route.dest_gid}) {
+    (*gid)[10] = (*gid)[11] = 0xff;
+    in.bytes(std::span(*gid).last<4>());
+  }
+  return has_no_options && is_whole && is_udp ? total_bytes - std::min(total_bytes, kIpv4Bytes) : 0;
+}
+
+size_t read_ipv6_header(FrameReader& in, Route& route) {
+  const uint64_t first_word = in.number(4);
+  route.dscp = first_word >> 22 & 0x3f;
+  const size_t payload_bytes = in.number(2);
+  const bool is_udp = in.number(1) == kUdpProtocol;
+  route.hop_limit = in.number(1);
+  in.bytes(route.source_gid);
+  in.bytes(route.dest_gid);
+  return first_word >> 28 == 6 && is_udp ? payload_bytes : 0;
+}
+
+// `in` ends before the ICRC, and holds at least the UDP and base transport headers.
+bool read_datagram(FrameReader in, Packet& packet) {
+  packet.route.udp_source_port = in.number(2);
+  if (in.number(2) != kRocePort) return false;
+  in.take(4);
+
+  const uint64_t opcode = in.number(1);
+  const uint64_t flags = in.number(1);
+  packet.transport = Transport(opcode & 0xe0);
+  packet.operation = Operation(opcode & 0x1f);
+  packet.solicited = flags & 0x80;
+  in.take(3);
+  packet.dest_qp = in.number(3);
+  packet.ack_request = in.number(1) & 0x80;
+  packet.psn = in.number(3);
+  if (packet.transport != Transport::kRc && packet.transport != Transport::kUc &&
+      packet.transport != Transport::kUd) {
+    return false;
+  }
+
+  const Extensions has(packet);
+  const size_t pad_bytes = flags >> 4 & 3;
+  if (in.left_bytes() < has.size_bytes() + pad_bytes) return false;
+  if (has.datagram) {
+    packet.qkey = in.number(4);
+    packet.source_qp = in.number(4) & 0xff'ffff;
+  }
+  if (has.rdma) {
+    packet.remote_address = in.number(8);
+    packet.rkey = in.number(4);
+    packet.dma_length = in.number(4);
+  }
+  if (has.ack) {
+    packet.syndrome = in.number(1);
+    packet.msn = in.number(3);
+  }
+  if (has.operand) packet.immediate = in.number(4);
+  packet.payload = in.take(in.left_bytes() - pad_bytes);
+  return true;
+}
+
 }  // namespace
 
 void serialize_frame(const Packet& packet, std::vector<std::byte>& frame) {
@@ -158,7 +239,7 @@ void serialize_frame(const Packet& packet, std::vector<std::byte>& frame) {
   FrameWriter ethernet(frame.data());
   ethernet.bytes(std::span(packet.route.dest_mac));
   ethernet.bytes(std::span(packet.route.source_mac));
-  ethernet.number(ipv4 ? 0x0800 : 0x86dd, 2);
+  ethernet.number(ipv4 ? kIpv4Type : kIpv6Type, 2);
 
   std::byte* ip = frame.data() + kEthernetBytes;
   (ipv4 ? write_ipv4_header : write_ipv6_header)(packet, ip);
@@ -167,6 +248,28 @@ void serialize_frame(const Packet& packet, std::vector<std::byte>& frame) {
   std::byte* icrc = frame.data() + frame.size() - kIcrcBytes;
   const uint32_t crc = invariant_crc({ip, icrc}, ip_bytes);
   for (size_t i = 0; i < kIcrcBytes; ++i) icrc[i] = std::byte(crc >> (8 * i));
+}
+
+std::optional<Packet> parse_frame(std::span<const std::byte> frame) {
+  constexpr size_t kLeastDatagramBytes = kUdpBytes + kBthBytes + kIcrcBytes;
+  if (frame.size() < kEthernetBytes + kIpv4Bytes + kLeastDatagramBytes) return std::nullopt;
+  Packet packet;
+  FrameReader in(frame);
+  in.bytes(packet.route.dest_mac);
+  in.bytes(packet.route.source_mac);
+  const uint64_t type = in.number(2);
+  if (type != kIpv4Type && type != kIpv6Type) return std::nullopt;
+
+  const bool ipv4 = type == kIpv4Type;
+  const size_t size_bytes = (ipv4 ? read_ipv4_header : read_ipv6_header)(in, packet.route);
+  if (size_bytes < kLeastDatagramBytes || size_bytes > in.left_bytes()) return std::nullopt;
+  if (!read_datagram(FrameReader(in.take(size_bytes - kIcrcBytes)), packet)) return std::nullopt;
+
+  const std::byte* icrc = in.take(kIcrcBytes).data();
+  const uint32_t crc =
+      invariant_crc({&frame[kEthernetBytes], icrc}, ipv4 ? kIpv4Bytes : kIpv6Bytes);
+  if (std::memcmp(icrc, &crc, kIcrcBytes) != 0) return std::nullopt;
+  return packet;
 }
 
 std::array<std::byte, 40> global_route_header(const Packet& packet) {

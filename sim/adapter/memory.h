@@ -13,6 +13,8 @@ struct Piece {
   uint64_t address;  // in the program
   Byte* data;        // in the adapter
   size_t size_bytes;
+
+  void skip(size_t count) { *this = {address + count, data + count, size_bytes - count}; }
 };
 using ReadPiece = Piece<std::byte>;
 using WritePiece = Piece<const std::byte>;

@@ -64,6 +64,10 @@ Reply<uint32_t> Adapter::create_mr(const MrRequest& request) {
   return parts_->device.regions.create_mr(request);
 }
 
+Reply<uint32_t> Adapter::create_physical_mr(uint32_t pd) {
+  return parts_->device.regions.create_physical_mr(pd);
+}
+
 Reply<uint32_t> Adapter::create_device_mr(const DeviceMrRequest& request) {
   return parts_->device.regions.create_device_mr(request);
 }
@@ -127,8 +131,10 @@ Reply<QueueIds> Adapter::create_qp(const QpRequest& request) {
       return refuse("this context has no CQ {:#x}", cq_id);
     }
   }
+  if (request.is_gsi && device.find_qp(kGsiQp)) return refuse("there is a GSI QP already");
   const auto send = device.send_ids.take();
-  const auto recv = send ? device.recv_ids.take() : std::nullopt;
+  std::optional<uint32_t> recv;
+  if (send) recv = request.is_gsi ? kGsiQp : device.recv_ids.take();
   if (!send || !recv) {
     if (send) device.send_ids.give_back(*send);
     return refuse("all {} QPs are in use", config().limits.max_qp);
@@ -161,7 +167,7 @@ Status Adapter::destroy_qp(uint32_t qp_number) {
   const Qp* qp = device.find_qp(qp_number);
   if (!qp) return refuse("there is no QP {:#x}", qp_number);
   device.send_ids.give_back(qp->ids().send);
-  device.recv_ids.give_back(qp_number);
+  if (qp_number != kGsiQp) device.recv_ids.give_back(qp_number);
   device.qps_by_send_id.erase(qp->ids().send);
   device.qps.erase(qp_number);
   return Done{};
@@ -187,6 +193,10 @@ Status Adapter::set_port_addresses(uint32_t port, const Mac& mac, std::span<cons
   parts_->device.ports[port - 1].mac = mac;
   parts_->device.ports[port - 1].gids.assign(gids.begin(), gids.end());
   return Done{};
+}
+
+void Adapter::want_error_cqes(bool wanted) {
+  parts_->device.error_cqes = wanted && config().features.error_cqes;
 }
 
 void Adapter::ring(PageId page, uint32_t offset, uint64_t value) {

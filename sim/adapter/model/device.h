@@ -79,6 +79,7 @@ class Device {
 
   const AdapterConfig config;
   Events& events;
+  bool error_cqes = config.features.error_cqes;
   bool tracing = false;
   bool removed = false;
   std::vector<Port> ports;

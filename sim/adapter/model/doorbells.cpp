@@ -34,7 +34,7 @@ Complaint ring_send_queue(Device& device, PageId page, uint32_t id, uint32_t pos
 }
 
 Complaint ring_recv_queue(Device& device, PageId page, uint32_t id, uint32_t position) {
-  Qp* qp = device.find_qp(id & ~gdma::kQueueRoleMask);
+  Qp* qp = device.find_qp(id == kGsiQp ? id : id & ~gdma::kQueueRoleMask);
   if (!qp) return unless_ethernet(device, QueueKind::kRecv, id);
   if (id != qp->ids().recv && id != qp->ids().read) return kNoSuchQueue;
   if (qp->spec().page != page) return kForeignQueue;

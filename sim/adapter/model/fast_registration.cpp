@@ -4,16 +4,13 @@
 
 #include "gdma/page_table.h"
 #include "sim/adapter/model/regions.h"
+#include "sim/adapter/page_list.h"
 
 namespace mana::sim {
 namespace {
 
 // Neighbouring pages are not neighbours on the bus, so a provider that assumes so is caught.
 constexpr uint64_t kDmaStrideBytes = 4 * gdma::kPageBytes;
-
-uint64_t pages_spanned(uint64_t start, uint64_t length, uint32_t page_shift) {
-  return length == 0 ? 0 : ((start + (length - 1)) >> page_shift) - (start >> page_shift) + 1;
-}
 
 MaybeFault check_descriptor(const gdma::RegionDescriptor& descriptor) {
   namespace access = gdma::region_access;
@@ -38,13 +35,6 @@ MaybeFault check_descriptor(const gdma::RegionDescriptor& descriptor) {
   return {};
 }
 
-uint32_t verbs_access(const gdma::RegionDescriptor& descriptor) {
-  const uint32_t rights = gdma::region_flags::Access::get(descriptor.flags);
-  return (rights & gdma::region_access::kLocalWrite ? kLocalWrite : 0) |
-         (rights & gdma::region_access::kRemoteWrite ? kRemoteWrite : 0) |
-         (rights & gdma::region_access::kRemoteRead ? kRemoteRead : 0);
-}
-
 }  // namespace
 
 Status Regions::dma_addresses(uint32_t key, uint64_t first_page, std::span<uint64_t> addresses) {
@@ -67,6 +57,7 @@ Status Regions::dma_addresses(uint32_t key, uint64_t first_page, std::span<uint6
 }
 
 std::optional<Regions::PinnedPage> Regions::pinned_page(uint64_t dma_address) const {
+  if (config_.bus) return PinnedPage{config_.bus.get(), dma_address};
   auto entry = keys_by_dma_start_.upper_bound(dma_address);
   if (entry == keys_by_dma_start_.begin()) return std::nullopt;
   const auto& [start, key] = *--entry;
@@ -76,7 +67,8 @@ std::optional<Regions::PinnedPage> Regions::pinned_page(uint64_t dma_address) co
       page >= pages_spanned(region->address, region->length, gdma::kPageShift)) {
     return std::nullopt;
   }
-  return PinnedPage{region, ((region->address >> gdma::kPageShift) + page) << gdma::kPageShift};
+  return PinnedPage{region->memory.get(),
+                    ((region->address >> gdma::kPageShift) + page) << gdma::kPageShift, region};
 }
 
 MaybeFault Regions::check_fmr(uint32_t pd, uint32_t key, std::string_view verb) const {
@@ -130,9 +122,9 @@ MaybeFault Regions::fast_register(uint32_t pd, const Memory& owner, uint32_t key
                             "page {} of the {} of key {:#x} is not marked valid", i, count, key);
     }
     fmr.pages[i] = entry & ~gdma::kPageValid;
-    // Hardware would reach any page of the machine. The simulator keeps programs apart.
+    // Hardware reaches any page of the bus. Without one, the simulator keeps programs apart.
     const auto page = pinned_page(fmr.pages[i]);
-    if (!page || (page->region->pd != pd && page->region->memory.get() != &owner)) {
+    if (!page || (page->mr && page->mr->pd != pd && page->memory != &owner)) {
       return fault(VendorError::kTxAtbCmdMiss,
                    "page {} of key {:#x} has DMA address {:#x}, which is in no MR of this program",
                    i, key, fmr.pages[i]);
@@ -140,7 +132,7 @@ MaybeFault Regions::fast_register(uint32_t pd, const Memory& owner, uint32_t key
   }
   fmr.valid = true;
   fmr.key = key;
-  fmr.access = verbs_access(descriptor);
+  fmr.access = access_of_rights(gdma::region_flags::Access::get(descriptor.flags));
   fmr.iova = descriptor.iova;
   fmr.length = descriptor.length;
   fmr.page_shift = page_shift;

@@ -10,7 +10,7 @@ namespace mana::sim {
 
 Mmq::Mmq(Qp& qp)
     : qp_(qp),
-      queue_(*qp.spec().memory, qp.spec().mmq_ring, VendorError::kTxPcieWqe),
+      queue_(qp.spec(), qp.spec().mmq_ring, VendorError::kTxPcieWqe),
       delay_(qp.device().timers, [this] {
         delay_served_ = true;
         qp_.wake_requester();

@@ -174,7 +174,7 @@ void Qp::fail(QueueRole queue, const Fault& fault, uint32_t serial, uint8_t nak_
 
   complete_with_error(queue, fault.code, serial, nak_syndrome);
   announce_flush(!send_side, send_side);
-  if (!send_side || !device_.config.features.error_cqes) {
+  if (!send_side || !device_.error_cqes) {
     // A provider that gets the event flushes at once, so every CQE must be there by then.
     device_.publish();
     device_.events.qp_fatal(number());
@@ -206,7 +206,7 @@ void Qp::announce_flush(bool send_side, bool recv_side) {
 
 void Qp::complete_with_error(QueueRole queue, VendorError code, uint32_t serial,
                              uint8_t nak_syndrome) {
-  if (!device_.config.features.error_cqes) return;
+  if (!device_.error_cqes) return;
   const uint32_t msn = is_send_side(queue) ? requester().last_finished_ssn().raw() : 0;
   complete(queue, {.header = gdma::cqe_header::Type::put(gdma::CqeType::kError) |
                              gdma::cqe_header::VendorError::put(uint32_t(code)),

@@ -119,6 +119,7 @@ Status check_qp_request(const QpRequest& request, const AdapterConfig& config) {
   const Limits& limits = config.limits;
   const bool reliable = request.transport == Transport::kRc;
   if (!request.memory) return refuse("a QP needs memory");
+  if (request.is_gsi && request.transport != Transport::kUd) return refuse("the GSI QP is UD");
   if (request.fixed_wqes && !reliable) return refuse("only RC has fixed-size WQEs");
   if (reliable && (request.fixed_wqes || request.mmq_ring.size_bytes != 0) &&
       !config.features.extended_wqes) {

@@ -61,7 +61,7 @@ Reply<uint32_t> Regions::create_pd(const PdRequest& request) {
   IdPool& ids = request.short_number ? short_pd_ids_ : long_pd_ids_;
   const auto id = pds_.size() < config_.limits.max_pd ? ids.take() : std::nullopt;
   if (!id) return refuse("all {} PDs are in use", config_.limits.max_pd);
-  pds_[*id] = {.allow_fmr = request.allow_fmr};
+  pds_[*id] = {request};
   return *id;
 }
 
@@ -105,6 +105,19 @@ Reply<uint32_t> Regions::create_mr(const MrRequest& request) {
               .address = request.address});
 }
 
+Reply<uint32_t> Regions::create_physical_mr(uint32_t pd) {
+  if (!config_.bus) return Refusal{"there are no physical addresses", StatusCode::kUnsupported};
+  if (!has_pd(pd) || !pds_[pd].request.allow_physical) {
+    return refuse("PD {:#x} does not allow physical keys", pd);
+  }
+  return add({.kind = Kind::kPhysical,
+              .valid = true,
+              .pd = pd,
+              .access = kLocalWrite,
+              .length = UINT64_MAX,
+              .memory = config_.bus});
+}
+
 Reply<uint32_t> Regions::create_device_mr(const DeviceMrRequest& request) {
   const auto found = device_memories_.find(request.device_memory);
   if (found == device_memories_.end()) {
@@ -124,7 +137,7 @@ Reply<uint32_t> Regions::create_device_mr(const DeviceMrRequest& request) {
 }
 
 Reply<uint32_t> Regions::create_fmr(uint32_t pd, uint32_t max_pages) {
-  if (!has_pd(pd) || !pds_[pd].allow_fmr) return refuse("PD {:#x} does not allow FMRs", pd);
+  if (!has_pd(pd) || !pds_[pd].request.allow_fmr) return refuse("PD {:#x} does not allow FMRs", pd);
   if (max_pages == 0 || max_pages > gdma::kMaxFmrPages) {
     return refuse("an FMR has 1 to {} pages, not {}", gdma::kMaxFmrPages, max_pages);
   }
@@ -227,7 +240,7 @@ MaybeFault Regions::stage_pages(const Region& fmr, uint64_t address, std::span<B
                    fmr.key, dma_address - in_page);
     }
     const size_t size = std::min<uint64_t>(data.size(), gdma::kPageBytes - in_page);
-    transfer.add(*page->region->memory, page->address + in_page, data.first(size));
+    transfer.add(*page->memory, page->address + in_page, data.first(size));
     data = data.subspan(size);
     offset += size;
   }

@@ -65,6 +65,7 @@ class Regions {
   void release_pd(uint32_t pd) { --pds_.at(pd).users; }
 
   Reply<uint32_t> create_mr(const MrRequest& request);
+  Reply<uint32_t> create_physical_mr(uint32_t pd);
   Reply<uint32_t> create_device_mr(const DeviceMrRequest& request);
   Reply<uint32_t> create_fmr(uint32_t pd, uint32_t max_pages);
   Reply<uint32_t> create_window(uint32_t pd);
@@ -89,7 +90,7 @@ class Regions {
   void invalidate(uint32_t key);
 
  private:
-  enum class Kind : uint8_t { kUnused, kHost, kDevice, kFast, kWindow };
+  enum class Kind : uint8_t { kUnused, kHost, kPhysical, kDevice, kFast, kWindow };
 
   struct Region {
     Kind kind = Kind::kUnused;
@@ -108,7 +109,7 @@ class Regions {
     uint32_t key = 0;  // a fast registration changes the tag
   };
   struct Pd {
-    bool allow_fmr = false;
+    PdRequest request;
     uint32_t users = 0;
   };
   struct DeviceMemory {
@@ -116,8 +117,9 @@ class Regions {
     uint64_t length = 0;
   };
   struct PinnedPage {
-    const Region* region;
+    Memory* memory;
     uint64_t address;
+    const Region* mr;  // null for a page of the bus
   };
 
   Reply<uint32_t> add(Region region);

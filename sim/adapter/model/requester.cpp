@@ -49,8 +49,8 @@ uint32_t immediate_of(WqeView wqe) {
 
 Requester::Requester(Qp& qp)
     : qp_(qp),
-      send_queue_(*qp.spec().memory, qp.spec().send_ring, VendorError::kTxPcieWqe),
-      read_queue_(*qp.spec().memory, qp.spec().read_ring, VendorError::kRxAtbWqeAddrRange),
+      send_queue_(qp.spec(), qp.spec().send_ring, VendorError::kTxPcieWqe),
+      read_queue_(qp.spec(), qp.spec().read_ring, VendorError::kRxAtbWqeAddrRange),
       retry_timer_(qp.device().timers, [this] { on_retry_timer(); }),
       report_timer_(qp.device().timers, [this] { write_report(); }) {}
 
@@ -75,7 +75,8 @@ void Requester::describe(QpStatus& status) const {
 uint64_t Requester::transmit() {
   if (waiting_for_receiver_) return 0;
   if (std::exchange(must_reread_, false) && !requests_.empty()) {
-    if (auto problem = reread_for_resend(send_queue_, *qp_.spec().memory, qp_.spec().send_ring,
+    const RingBuffer& ring = qp_.spec().send_ring;
+    if (auto problem = reread_for_resend(send_queue_, qp_.spec().memory_of(ring), ring,
                                          requests_.front().position, requests_.back().position)) {
       qp_.fail(QueueRole::kSend, *problem, first_unfinished().raw());
       return 0;

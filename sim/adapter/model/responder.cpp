@@ -26,7 +26,7 @@ gdma::CqeType cqe_type_of(Transport transport, const OperationTraits& traits) {
 }  // namespace
 
 Responder::Responder(Qp& qp)
-    : qp_(qp), queue_(*qp.spec().memory, qp.spec().recv_ring, VendorError::kRxAtbWqeAddrRange) {}
+    : qp_(qp), queue_(qp.spec(), qp.spec().recv_ring, VendorError::kRxAtbWqeAddrRange) {}
 
 void Responder::describe(QpStatus& status) const {
   status.expected_psn = expected_.raw();

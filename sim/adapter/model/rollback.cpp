@@ -61,7 +61,7 @@ MaybeFault reread_between(const WorkQueue& queue, const gdma::RollbackArea& area
 
 }  // namespace
 
-MaybeFault reread_for_resend(const WorkQueue& queue, Memory& memory, RingBuffer buffer,
+MaybeFault reread_for_resend(const WorkQueue& queue, Memory& memory, const RingBuffer& buffer,
                              uint32_t oldest, uint32_t newest) {
   if (buffer.size_bytes == queue.size_bytes()) return walk_and_compare(queue, oldest, oldest);
 

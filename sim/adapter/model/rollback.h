@@ -7,7 +7,7 @@ namespace mana::sim {
 
 // Before a resend, finds the WQEs from the one at `oldest` to the one at `newest` in the ring
 // again: through the rollback area if `buffer` has one. They must not have changed.
-MaybeFault reread_for_resend(const WorkQueue& queue, Memory& memory, RingBuffer buffer,
+MaybeFault reread_for_resend(const WorkQueue& queue, Memory& memory, const RingBuffer& buffer,
                              uint32_t oldest, uint32_t newest);
 
 }  // namespace mana::sim

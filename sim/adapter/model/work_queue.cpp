@@ -7,7 +7,7 @@
 
 namespace mana::sim {
 
-WorkQueue::WorkQueue(Memory& memory, RingBuffer buffer, VendorError unreadable)
+WorkQueue::WorkQueue(Memory& memory, const RingBuffer& buffer, VendorError unreadable)
     : memory_(memory),
       address_(buffer.address),
       size_bytes_(std::bit_floor(buffer.size_bytes)),

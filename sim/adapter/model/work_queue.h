@@ -17,7 +17,9 @@ namespace mana::sim {
 class WorkQueue {
  public:
   // Whatever the buffer has beyond a power of two is not ring.
-  WorkQueue(Memory& memory, RingBuffer buffer, VendorError unreadable);
+  WorkQueue(Memory& memory, const RingBuffer& buffer, VendorError unreadable);
+  WorkQueue(const QpRequest& qp, const RingBuffer& buffer, VendorError unreadable)
+      : WorkQueue(qp.memory_of(buffer), buffer, unreadable) {}
 
   // A doorbell. Returns what is wrong with it, having ignored it.
   std::optional<std::string> publish(uint32_t position);

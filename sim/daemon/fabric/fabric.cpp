@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include "sim/adapter/faulty_wire.h"
 #include "sim/adapter/frame.h"
 
 namespace mana::sim::host {
@@ -40,17 +39,6 @@ class TappedWire final : public Wire {
   std::vector<std::byte> frame_;
 };
 
-std::unique_ptr<Wire> make_wire(const FabricOptions& options) {
-  const WireFaults faults{.loss = *options.loss,
-                          .reordering = *options.reorder,
-                          .delay = *options.delay,
-                          .seed = *options.seed};
-  if (faults.loss == 0 && faults.reordering == 0 && faults.delay == Duration::zero()) {
-    return std::make_unique<LoopbackWire>();
-  }
-  return std::make_unique<FaultyWire>(faults);
-}
-
 KernelOptions kernel_options(const FabricOptions& options) {
   return {.profile = *options.profile,
           .memlock_bytes = options.memlock_bytes,
@@ -64,10 +52,17 @@ KernelOptions kernel_options(const FabricOptions& options) {
 
 }  // namespace
 
+WireFaults wire_faults(const FabricOptions& options) {
+  return {.loss = *options.loss,
+          .reordering = *options.reorder,
+          .delay = *options.delay,
+          .seed = *options.seed};
+}
+
 Fabric::Fabric(const FabricOptions& options, Reports& reports)
     : options_(options.completed()),
       reports_(reports),
-      wire_(std::make_unique<TappedWire>(make_wire(options_), reports)),
+      wire_(std::make_unique<TappedWire>(make_wire(wire_faults(options_)), reports)),
       adapter_(adapter_config(*options_.profile), *this, *wire_, *this),
       kernel_(kernel_options(options_), adapter_, *this) {}
 

@@ -6,11 +6,15 @@
 #include <optional>
 
 #include "sim/adapter/adapter.h"
+#include "sim/adapter/faulty_wire.h"
 #include "sim/daemon/fabric/reports.h"
 #include "sim/kernel/kernel.h"
 #include "sim/protocol/control.h"
 
 namespace mana::sim::host {
+
+// Of options that are completed.
+WireFaults wire_faults(const FabricOptions& options);
 
 // The kernel and adapter models, joined to each other and to the real clock.
 class Fabric final : private Clock, private Events, private Host {

@@ -15,7 +15,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 set(folders providers/mana examples)
 if(MANA_SIM)
-  list(APPEND folders sim/adapter sim/kernel sim/protocol sim/daemon sim/preload tools/mana-sim)
+  list(APPEND folders sim/adapter sim/kernel sim/protocol sim/daemon sim/preload sim/pci
+    tools/mana-sim)
 endif()
 if(MANA_CHECK)
   list(APPEND folders tools/mana-check)

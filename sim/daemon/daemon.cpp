@@ -60,6 +60,16 @@ class Listener {
   EventLoop::Watch watch_;
 };
 
+// The daemon holds a descriptor for each that any program has.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
 Descriptor catch_termination() {
   signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
@@ -67,14 +77,6 @@ Descriptor catch_termination() {
   for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
   return Descriptor(checked(signalfd(-1, &signals, SFD_CLOEXEC), "cannot catch signals"));
-}
-
-// The daemon holds a descriptor for each that any program has.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // Programs spin while they wait for the adapter, and may occupy every core. From Linux 6.12, a
@@ -92,8 +94,6 @@ void ask_for_prompt_scheduling() {
   } attributes;  // struct sched_attr, which glibc lacks before 2.41
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
-
-}  // namespace
 
 void serve_fabric(const FabricDirectory& directory, DaemonSockets sockets,
                   const FabricOptions& options) {

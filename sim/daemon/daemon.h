@@ -12,6 +12,11 @@ struct DaemonSockets {
   Descriptor control;
 };
 
+// For any process that serves the adapter model. The descriptor becomes readable in place of
+// SIGTERM, SIGINT or SIGHUP ending the process.
+Descriptor catch_termination();
+void ask_for_prompt_scheduling();
+
 // Serves a fabric until its last client has left, it is asked to stop, or SIGTERM arrives; then
 // removes the directory, whose lock the caller holds. One client must already have connected.
 void serve_fabric(const FabricDirectory& directory, DaemonSockets sockets,

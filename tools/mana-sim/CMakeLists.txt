@@ -4,8 +4,9 @@ find_package(CLI11 REQUIRED)
 find_library(PCAP_LIBRARY pcap REQUIRED)
 
 add_library(mana_sim_tool STATIC
-  capture.cpp connection.cpp daemon_process.cpp debugger.cpp environment.cpp run.cpp values.cpp)
-target_link_libraries(mana_sim_tool PUBLIC mana_sim_daemon PRIVATE ${PCAP_LIBRARY})
+  capture.cpp connection.cpp daemon_process.cpp debugger.cpp device.cpp environment.cpp run.cpp
+  values.cpp watch.cpp)
+target_link_libraries(mana_sim_tool PUBLIC mana_sim_daemon PRIVATE mana_sim_pci ${PCAP_LIBRARY})
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(mana_sim_tool PRIVATE
   MANA_INSTALLED_LIBRARIES="${libraries_from_programs}/mana-sim"

@@ -11,6 +11,7 @@
 
 #include "tools/mana-sim/connection.h"
 #include "tools/mana-sim/daemon_process.h"
+#include "tools/mana-sim/device.h"
 #include "tools/mana-sim/run.h"
 #include "tools/mana-sim/values.h"
 
@@ -29,6 +30,7 @@ constexpr Form kProfileName{"NAME", "oldest, legacy, extended or proposed"};
 constexpr Form kProviderName{"ours|system", "ours or system"};
 constexpr Form kNumber32{"N", "a number below 2^32, such as 4119 or 0x208"};
 constexpr Form kNumber64{"N", "a number below 2^64, such as 42 or 0x2a"};
+constexpr Form kDivisor{"N", "a number from 1 to 1000"};
 constexpr Form kBytes{"BYTES", "a number of bytes, such as 65536, 64K, 8M or 1G"};
 constexpr Form kProbability{"P", "a probability from 0 to 1, such as 0.02 or 2%"};
 constexpr Form kTime{"TIME", "a time up to 60s in ns, us, ms or s, such as 50us"};
@@ -79,6 +81,7 @@ class CommandLine {
     app_.set_version_flag("--version", "mana-sim " MANA_VERSION);
     app_.require_subcommand(0, 1);
     describe_run();
+    describe_device();
     status_ = add_subcommand("status", "Show processes, QPs and counters");
     status_->add_flag("--json", wants_json_, "Print JSON");
     inject_ = add_subcommand("inject", "Make something happen to the device");
@@ -97,7 +100,7 @@ class CommandLine {
     try {
       app_.parse(static_cast<int>(dashes - arguments), arguments);
       check_combinations();
-      choose_fabric();
+      if (!device_->parsed()) choose_fabric();
       return std::nullopt;
     } catch (const CLI::Success& request) {
       return app_.exit(request);
@@ -107,10 +110,15 @@ class CommandLine {
     }
   }
 
-  int failure_status() const { return run_->parsed() ? kExitRunFailed : EXIT_FAILURE; }
+  int failure_status() const {
+    return run_->parsed() || device_->parsed() ? kExitRunFailed : EXIT_FAILURE;
+  }
 
   int execute() const {
     if (run_->parsed()) return run(run_options_);
+    if (device_->parsed()) {
+      return serve_device(device_options_, run_options_.fabric_options, run_options_.watch);
+    }
     const FabricDirectory directory = FabricDirectory::of_fabric(run_options_.fabric);
     std::optional<Connection> connection = Connection::to_running(directory);
     if (stop_->parsed()) {
@@ -148,11 +156,7 @@ class CommandLine {
         ->excludes("--fabric");
     add_value(run, "--provider", run_options_.provider, parse_provider, kProviderName,
               "libmana (default), or whichever provider libibverbs finds");
-    run.add_flag("--strict", run_options_.strict,
-                 "Exit with 123 after a protocol violation or the daemon's death");
-    run.add_flag("--trace", run_options_.trace, "Print each command, doorbell, WQE and CQE");
-    run.add_option("--pcap", run_options_.capture_path, "Capture the fabric's packets")
-        ->type_name("FILE");
+    describe_watching(run, "Exit with 123 after a protocol violation or the daemon's death");
 
     run.option_defaults()->group("Options of the fabric, set by its first run");
     FabricOptions& fabric = run_options_.fabric_options;
@@ -171,13 +175,41 @@ class CommandLine {
     run.add_flag_callback(
         "--no-guest-rdma", [&fabric] { fabric.no_guest_rdma = true; },
         "Be a VM that shows the device but cannot connect a QP");
-    add_value(run, "--loss", fabric.loss, parse_probability, kProbability,
+    describe_wire(run);
+  }
+
+  void describe_device() {
+    device_ = app_.add_subcommand("device", "Be the MANA device of virtual machines, by vfio-user");
+    CLI::App& device = *device_;
+    device.footer("Example: mana-sim device --socket /tmp/mana.sock");
+    device
+        .add_option("--socket", device_options_.sockets,
+                    "Listen here for one guest; repeat it for each further guest")
+        ->type_name("PATH")
+        ->allow_extra_args(false);
+    add_value(device, "--clock-divisor", device_options_.clock_divisor, parse_clock_divisor,
+              kDivisor, "Make the adapter's timeouts this many times as long (default 1)");
+    describe_watching(device, "Exit with 123 after a protocol violation");
+    describe_wire(device);
+  }
+
+  void describe_watching(CLI::App& command, const std::string& help_for_strict) {
+    WatchOptions& watch = run_options_.watch;
+    command.add_flag("--strict", watch.strict, help_for_strict);
+    command.add_flag("--trace", watch.trace, "Print each command, doorbell, WQE and CQE");
+    command.add_option("--pcap", watch.capture_path, "Capture the fabric's packets")
+        ->type_name("FILE");
+  }
+
+  void describe_wire(CLI::App& command) {
+    FabricOptions& fabric = run_options_.fabric_options;
+    add_value(command, "--loss", fabric.loss, parse_probability, kProbability,
               "Lose this share of the packets, such as 0.02 or 2%");
-    add_value(run, "--reorder", fabric.reorder, parse_probability, kProbability,
+    add_value(command, "--reorder", fabric.reorder, parse_probability, kProbability,
               "Let this share of the packets be overtaken");
-    add_value(run, "--delay", fabric.delay, parse_delay, kTime,
+    add_value(command, "--delay", fabric.delay, parse_delay, kTime,
               "Delay every packet, such as by 50us");
-    add_value(run, "--seed", fabric.seed, parse_number, kNumber64,
+    add_value(command, "--seed", fabric.seed, parse_number, kNumber64,
               "Seed for loss and reordering (default 1)");
   }
 
@@ -185,9 +217,14 @@ class CommandLine {
     const auto require = [](bool holds, const char* otherwise) {
       if (!holds) throw CLI::ValidationError(otherwise);
     };
-    require(!app_.get_subcommands().empty(), "name a subcommand: run, status, inject or stop");
+    require(!app_.get_subcommands().empty(),
+            "name a subcommand: device, run, status, inject or stop");
     require(!run_->parsed() || !run_options_.command.empty(), "run needs a command after --");
     require(run_->parsed() || run_options_.command.empty(), "only run takes a command");
+    const std::vector<std::string>& sockets = device_options_.sockets;
+    require(!device_->parsed() || !sockets.empty(), "device needs --socket PATH");
+    require(std::ranges::count(sockets, "") == 0, "--socket needs a path");
+    require(sockets.size() <= kMaxGuests, "device serves at most 64 guests");
     if (!inject_->parsed()) return;
     if (!event_) throw CLI::ValidationError(fmt::format("inject needs {}", kEventName.accepted));
     const bool is_qp_event = event_ == Injection::Event::kQpFatal;
@@ -219,10 +256,12 @@ class CommandLine {
   CLI::App app_{"Simulates an Azure MANA adapter and its kernel driver for unmodified programs.",
                 "mana-sim"};
   CLI::App* run_ = nullptr;
+  CLI::App* device_ = nullptr;
   CLI::App* status_ = nullptr;
   CLI::App* inject_ = nullptr;
   CLI::App* stop_ = nullptr;
   RunOptions run_options_;
+  DeviceOptions device_options_;
   bool wants_private_fabric_ = false;
   bool wants_json_ = false;
   std::optional<Injection::Event> event_;

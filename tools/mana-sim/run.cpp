@@ -11,19 +11,12 @@
 
 #include <csignal>
 #include <cstdio>
-#include <system_error>
 
-#include "tools/mana-sim/capture.h"
 #include "tools/mana-sim/connection.h"
 #include "tools/mana-sim/debugger.h"
 
 namespace mana::sim::host {
 namespace {
-
-// Not fmt::print(), which throws if stderr is closed.
-void say(std::string_view text) {
-  fputs(fmt::format("mana-sim: {}\n", text).c_str(), stderr);
-}
 
 // The command's process. It gets the signals that are sent to us, and dies if we are killed.
 class Command {
@@ -107,16 +100,15 @@ class Run {
       throw;
     }
     leave();
-    flush_capture();
-    if (violations_ > 0) say(fmt::format("protocol violations by the provider: {}", violations_));
-    if (options_.strict && (violations_ > 0 || has_daemon_failed_)) return kExitStrict;
-    return status == 0 && has_capture_failed_ ? kExitRunFailed : status;
+    status = watch_.conclude(status, "the provider");
+    return options_.watch.strict && has_daemon_failed_ ? kExitStrict : status;
   }
 
  private:
   Command start_command() {
-    if (options_.capture_path) capture_.emplace(*options_.capture_path);
-    connection_.ask(Topic::kJoin, body_of(JoinRequest{options_.trace, capture_.has_value()}));
+    watch_.start_capture();
+    connection_.ask(Topic::kJoin, body_of(JoinRequest{options_.watch.trace,
+                                                      options_.watch.capture_path.has_value()}));
     // Keeps the fabric for children that outlive the command.
     const std::optional<Connection> hold = Connection::to_running(directory_);
     if (!hold) throw std::runtime_error("the daemon ended before the command could start");
@@ -135,7 +127,7 @@ class Run {
         daemon.fd = -1;
         lose_daemon();
       }
-      flush_capture();
+      watch_.flush_capture();
       if (!signals.revents) continue;
       if (const std::optional<int> status = command.handle_signal()) return *status;
     }
@@ -143,23 +135,11 @@ class Run {
 
   void handle(const ControlMessage& report) {
     if (report.topic == Topic::kFrame) {
-      if (capture_) capture_->add(report.body);
+      watch_.capture(report.body);
     } else if (report.topic == Topic::kViolation) {
-      ++violations_;
-      say("PROTOCOL VIOLATION: " + report.body);
+      watch_.violation(report.body);
     } else {
       say(report.body);
-    }
-  }
-
-  // A full disk ends the capture, not the command.
-  void flush_capture() {
-    try {
-      if (capture_) capture_->flush();
-    } catch (const std::system_error& failure) {
-      say(failure.what());
-      capture_.reset();
-      has_capture_failed_ = true;
     }
   }
 
@@ -186,10 +166,8 @@ class Run {
   FabricDirectory directory_;
   Connection connection_;
   DaemonLog log_;
-  std::optional<Capture> capture_;
-  uint64_t violations_ = 0;
+  Watch watch_{options_.watch};
   bool has_daemon_failed_ = false;
-  bool has_capture_failed_ = false;
 };
 
 }  // namespace

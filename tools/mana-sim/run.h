@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "sim/protocol/control.h"
 #include "tools/mana-sim/environment.h"
+#include "tools/mana-sim/watch.h"
 
 namespace mana::sim::host {
 
-// Exit statuses of `run` that are not the command's. The last three are those of env(1).
-inline constexpr int kExitStrict = 123;
-inline constexpr int kExitRunFailed = 125;
+// Exit statuses of `run` for a command that cannot be started, as env(1) has them.
 inline constexpr int kExitCannotExecute = 126;
 inline constexpr int kExitNotFound = 127;
 
@@ -20,9 +18,7 @@ struct RunOptions {
   std::string fabric;
   FabricOptions fabric_options;
   Provider provider = Provider::kOurs;
-  bool strict = false;
-  bool trace = false;
-  std::optional<std::string> capture_path;
+  WatchOptions watch;
   std::vector<std::string> command;
 };
 

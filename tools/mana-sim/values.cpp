@@ -54,6 +54,12 @@ std::optional<uint32_t> parse_number32(std::string_view text) {
   return static_cast<uint32_t>(*value);
 }
 
+std::optional<uint32_t> parse_clock_divisor(std::string_view text) {
+  constexpr uint32_t kLargest = 1000;
+  const std::optional<uint32_t> divisor = parse_number32(text);
+  return divisor >= 1u && divisor <= kLargest ? divisor : std::nullopt;
+}
+
 std::optional<uint64_t> parse_bytes(std::string_view text) {
   const int shift = strip_suffix(text, "K")   ? 10
                     : strip_suffix(text, "M") ? 20

@@ -51,10 +51,14 @@ void Reports::trace(Subject subject, std::string_view text) {
   queue_report(*found->second.stream, Topic::kNote, line_about(subject, text));
 }
 
-void Reports::capture(std::span<const std::byte> frame) {
+std::string frame_message(std::span<const std::byte> frame) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   std::string body(body_of(int64_t{now.count()}));
-  body.append(reinterpret_cast<const char*>(frame.data()), frame.size());
+  return body.append(reinterpret_cast<const char*>(frame.data()), frame.size());
+}
+
+void Reports::capture(std::span<const std::byte> frame) {
+  const std::string body = frame_message(frame);
   for (const auto& [run, subscriber] : subscribers_) {
     if (subscriber.wants.capture) queue_report(*subscriber.stream, Topic::kFrame, body);
   }

@@ -16,6 +16,9 @@ namespace mana::sim::host {
 inline constexpr std::string_view kOutOfDescriptors =
     "the daemon has too many open files; start it under a higher `ulimit -n`";
 
+// The body of a Topic::kFrame for a frame that is sent now.
+std::string frame_message(std::span<const std::byte> frame);
+
 // A program, as the one whom a report is about.
 struct Subject {
   uint64_t run = 0;

@@ -24,6 +24,8 @@ add_library(mana_objects OBJECT
   kernel/threads.cpp
   soft/regions.cpp
   soft/events.cpp
+  soft/shared_queue.cpp
+  soft/staged_receiver.cpp
   soft/thread.cpp
   verbs/context.cpp
   verbs/cq/cq.cpp
@@ -48,6 +50,7 @@ add_library(mana_objects OBJECT
   verbs/qp/rdma_qp.cpp
   verbs/qp/rdma_qp_state.cpp
   verbs/qp/transitions.cpp
+  verbs/srq/srq.cpp
 )
 set(guest_options
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden

@@ -20,6 +20,7 @@ struct Operations {
   ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
   ibv_qp* (*create_qp_ex)(ibv_context*, ibv_qp_init_attr_ex*);
   ibv_rwq_ind_table* (*create_rwq_ind_table)(ibv_context*, ibv_rwq_ind_table_init_attr*);
+  ibv_srq* (*create_srq)(ibv_pd*, ibv_srq_init_attr*);
   ibv_wq* (*create_wq)(ibv_context*, ibv_wq_init_attr*);
   int (*dealloc_mw)(ibv_mw*);
   int (*dealloc_pd)(ibv_pd*);
@@ -29,17 +30,21 @@ struct Operations {
   int (*destroy_cq)(ibv_cq*);
   int (*destroy_qp)(ibv_qp*);
   int (*destroy_rwq_ind_table)(ibv_rwq_ind_table*);
+  int (*destroy_srq)(ibv_srq*);
   int (*destroy_wq)(ibv_wq*);
   void (*free_context)(ibv_context*);
   int (*free_dm)(ibv_dm*);
   int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int mask);
+  int (*modify_srq)(ibv_srq*, ibv_srq_attr*, int mask);
   int (*poll_cq)(ibv_cq*, int capacity, ibv_wc*);
   int (*post_recv)(ibv_qp*, ibv_recv_wr*, ibv_recv_wr**);
   int (*post_send)(ibv_qp*, ibv_send_wr*, ibv_send_wr**);
+  int (*post_srq_recv)(ibv_srq*, ibv_recv_wr*, ibv_recv_wr**);
   int (*query_device_ex)(ibv_context*, const ibv_query_device_ex_input*, ibv_device_attr_ex*,
                          size_t);
   int (*query_port)(ibv_context*, uint8_t port, ibv_port_attr*);
   int (*query_qp)(ibv_qp*, ibv_qp_attr*, int mask, ibv_qp_init_attr*);
+  int (*query_srq)(ibv_srq*, ibv_srq_attr*);
   ibv_mr* (*reg_dm_mr)(ibv_pd*, ibv_dm*, uint64_t offset, size_t length, unsigned access);
   ibv_mr* (*reg_dmabuf_mr)(ibv_pd*, uint64_t offset, size_t length, uint64_t iova, int fd,
                            int access);

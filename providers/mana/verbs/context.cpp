@@ -2,6 +2,7 @@
 #include "providers/mana/verbs/context.h"
 
 #include "providers/mana/kernel/libibverbs.h"
+#include "providers/mana/verbs/srq/srq.h"
 
 namespace mana {
 
@@ -106,6 +107,7 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
   }
   const unsigned kernel_flags = attr->orig_attr.device_cap_flags;
   Context::of(context).abilities().correct(attr->orig_attr);
+  if (Context::of(context).soft_verbs()) Srq::advertise(attr->orig_attr);
   if (attr_bytes > offsetof(ibv_device_attr_ex, device_cap_flags_ex)) {
     attr->device_cap_flags_ex &= ~uint64_t{kernel_flags ^ attr->orig_attr.device_cap_flags};
   }

@@ -11,6 +11,7 @@
 #include "providers/mana/verbs/qp/address_handle.h"
 #include "providers/mana/verbs/qp/ethernet.h"
 #include "providers/mana/verbs/qp/qp_verbs.h"
+#include "providers/mana/verbs/srq/srq.h"
 
 namespace mana {
 namespace {
@@ -28,6 +29,7 @@ constinit const driver::Operations kOperations{
     .create_qp = create_qp,
     .create_qp_ex = create_qp_ex,
     .create_rwq_ind_table = create_indirection_table,
+    .create_srq = create_srq,
     .create_wq = create_wq,
     .dealloc_mw = dealloc_mw,
     .dealloc_pd = dealloc_pd,
@@ -37,16 +39,20 @@ constinit const driver::Operations kOperations{
     .destroy_cq = destroy_cq,
     .destroy_qp = destroy_qp,
     .destroy_rwq_ind_table = destroy_indirection_table,
+    .destroy_srq = destroy_srq,
     .destroy_wq = destroy_wq,
     .free_context = free_context,
     .free_dm = free_dm,
     .modify_qp = modify_qp,
+    .modify_srq = modify_srq,
     .poll_cq = poll_cq,
     .post_recv = post_recv,
     .post_send = post_send,
+    .post_srq_recv = post_srq_recv,
     .query_device_ex = query_device,
     .query_port = query_port,
     .query_qp = query_qp,
+    .query_srq = query_srq,
     .reg_dm_mr = reg_dm_mr,
     .reg_dmabuf_mr = reg_dmabuf_mr,
     .reg_mr = reg_mr,

@@ -17,10 +17,6 @@ MANA_INLINE auto visit_source(Tracker& tracker, Action action) {
   return tracker.source() ? action(*tracker.source()) : visit(tracker, action);
 }
 
-bool serve(Tracker& tracker, Completions& out) {
-  return visit_source(tracker, [&](auto& source) { return source.serve(out); });
-}
-
 }  // namespace
 
 [[gnu::noinline]] int CompletionQueue::lock_and_poll(int capacity, ibv_wc* completions) {
@@ -128,11 +124,21 @@ MANA_INLINE Tracker* CompletionQueue::apply(const gdma::Cqe& cqe) {
   if (!tracker || !visit(*tracker, [&](auto& side) { return side.apply(cqe, name); })) {
     return nullptr;
   }
-  if (tracker->saw_error()) {
-    failures_.push_back(*tracker);
-    attention_.raise(Attention::kFailures);
-  }
+  note_any_failure(*tracker);
   return tracker;
+}
+
+// A source can find an error that the adapter did not.
+MANA_INLINE bool CompletionQueue::serve(Tracker& tracker, Completions& out) {
+  const bool fitted = visit_source(tracker, [&](auto& source) { return source.serve(out); });
+  if (tracker.source()) note_any_failure(tracker);
+  return fitted;
+}
+
+MANA_INLINE void CompletionQueue::note_any_failure(Tracker& tracker) {
+  if (MANA_LIKELY(!tracker.saw_error() || tracker.stopped())) return;
+  failures_.push_back(tracker);
+  attention_.raise(Attention::kFailures);
 }
 
 void CompletionQueue::leave_backlog(Tracker& tracker) {

@@ -83,6 +83,8 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   }
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
+  bool serve(Tracker& tracker, Completions& out);
+  void note_any_failure(Tracker& tracker);
   template <class Take>
   void read_rings(Take take);
   void absorb_rings();

@@ -37,6 +37,24 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
     return 0;
   }
 
+  // Posts the provider's own buffers, each with its address as its wr_id, until `count` are
+  // outstanding. The caller keeps other threads out.
+  template <class NextBuffer>
+  MANA_INLINE void fill_up_to(uint32_t count, NextBuffer next_buffer) {
+    const uint32_t end = tracker_.retired_index() + count;
+    while (index_ != end) {
+      uint32_t index = index_;
+      uint32_t head_bytes = head_bytes_;
+      for (uint32_t left = std::min(end - index, gdma::doorbell::kMaxWqeCount); left != 0; --left) {
+        const ibv_sge sge = next_buffer();
+        push(index, head_bytes, sge.addr, SgeList(&sge, 1));
+      }
+      index_ = index;
+      head_bytes_ = head_bytes;
+      publish();
+    }
+  }
+
   RecvTracker& tracker() { return tracker_; }
 
   // The QP's state changes; see QueuePair.

@@ -49,6 +49,13 @@ bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
   return true;
 }
 
+ibv_wc RecvTracker::report_failed_message(uint64_t wr_id, ibv_wc_status status) {
+  using enum gdma::VendorError;
+  fail_request(tail(), status == IBV_WC_LOC_LEN_ERR ? kRxMsgLenOverflow : kRxAtbSgeMisconfig);
+  set_mode(Mode::kFlushing);
+  return report_flushed(tail(), wr_id, IBV_WC_RECV);
+}
+
 bool RecvTracker::serve(Completions& out) {
   uint32_t index = tail();
   for (; arrivals_ != 0 && !out.full(); --arrivals_, ++index) {

@@ -50,6 +50,30 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
 
   uint32_t count_completions() const { return may_flush() ? posted_index() - tail() : arrivals_; }
 
+  // For a source whose receives are buffers of the provider's, each with its address as its wr_id.
+  // A failed message is not retired, so that the QP's move to ERR finds work and alerts the CQ.
+  using Tracker::may_flush;
+  uint32_t arrivals() const { return arrivals_; }
+  uint32_t unretired() const { return posted_index() - tail(); }
+  MANA_INLINE std::span<const std::byte> oldest_message() const {
+    const RecvRecord& record = records_[tail()];
+    const bool copied = record.arrival.type != gdma::CqeType::kWriteImm;
+    return {reinterpret_cast<const std::byte*>(record.wr_id), copied ? record.arrival.length : 0};
+  }
+  MANA_INLINE void report_oldest_message(uint64_t wr_id, ibv_wc& wc) {
+    const uint32_t index = tail();
+    complete(wr_id, records_[index].arrival, wc);
+    --arrivals_;
+    retire_up_to(index + 1);
+  }
+  // Drops the later messages too, as an adapter would not have accepted them.
+  void fail_oldest_message() {
+    arrivals_ = 0;
+    set_mode(Mode::kErrorSeen);
+  }
+  bool refused_long_message() const { return failing_status() == IBV_WC_LOC_LEN_ERR; }
+  ibv_wc report_failed_message(uint64_t wr_id, ibv_wc_status status);
+
  private:
   // Whether the CQE is for the receive with this index.
   MANA_INLINE bool names(const gdma::Cqe& cqe, uint32_t index) const {

@@ -192,6 +192,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
     failing_index_ = index;
     failing_code_ = code;
   }
+  ibv_wc_status failing_status() const { return status_of(failing_code_, side_ == kRecv); }
 
   // The CQ's rings must be emptied afterwards, since they hold all that preceded the stop.
   void allow_flush_if_stopped() {

@@ -39,12 +39,12 @@ int Pd::close() {
   return checked(context, ibv_cmd_dealloc_pd(this), "free the PD");
 }
 
-int PrivateMr::open(Pd& pd, std::span<std::byte> memory) {
+int PrivateMr::open(Pd& pd, std::span<std::byte> memory, int access) {
   auto registration = make_owned<Pd::Registration>();
   if (!registration) return refuse(pd.context, ENOMEM, "no memory for an MR");
   if (const int error =
           kernel::reg_mr(pd, memory.data(), memory.size(),
-                         reinterpret_cast<uintptr_t>(memory.data()), 0, *registration)) {
+                         reinterpret_cast<uintptr_t>(memory.data()), access, *registration)) {
     return checked(pd.context, error, "register the provider's memory");
   }
   pd_ = &pd.kernel_pd();

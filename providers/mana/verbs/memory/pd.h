@@ -59,14 +59,14 @@ class Pd : public ibv_pd, public Shared {
   List<Registration> leftovers_;  // see PrivateMr
 };
 
-// Lets the adapter read the provider's own memory. It ends after its owner's kernel object, too
+// Lets the adapter reach the provider's own memory. It ends after its owner's kernel object, too
 // late to report a failure, so one that the kernel will not free is left for the PD to try again.
 class PrivateMr {
  public:
   PrivateMr() = default;
   ~PrivateMr();
 
-  int open(Pd& pd, std::span<std::byte> memory);
+  int open(Pd& pd, std::span<std::byte> memory, int access = 0);
   uint32_t lkey() const { return registration_->lkey; }
 
  private:

@@ -10,6 +10,11 @@ int post_receives(ibv_qp* qp, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
   return RdmaQp::of(qp).recv_queue().post(wr, bad_wr);
 }
 
+int refuse_receives(ibv_qp* /*qp*/, ibv_recv_wr* wr, ibv_recv_wr** bad_wr) {
+  *bad_wr = wr;
+  return EINVAL;
+}
+
 // A builder's request, as ibv_post_send would be given it but for its opcode and its data.
 MANA_INLINE ibv_send_wr request_of(const ibv_qp_ex* qp, uint32_t immediate_or_key = 0) {
   static_assert(offsetof(ibv_send_wr, imm_data) == offsetof(ibv_send_wr, invalidate_rkey));
@@ -140,7 +145,7 @@ void for_format(Format format, Action action) {
 }  // namespace
 
 void offer_posting(RdmaQp& qp, bool builders) {
-  qp.post_recv = post_receives;
+  qp.post_recv = qp.verbs()->srq ? refuse_receives : post_receives;
   for_format(qp.format(), [&](auto sends) {
     qp.post_send = sends.post;
     if (builders) sends.offer_builders(qp);

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "providers/mana/verbs/srq/srq.h"
+
 namespace mana {
 namespace {
 
@@ -38,9 +40,13 @@ uint64_t operations_of(const QpPlan& plan) {
 int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, const QpPlan& plan) {
   constexpr uint32_t kKnown =
       IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  if ((attr.comp_mask & ~kKnown) || attr.srq ||
+  if ((attr.comp_mask & ~kKnown) ||
       (attr.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr.create_flags)) {
-    return refuse(context, EOPNOTSUPP, "a QP takes no SRQ, creation flag or other option");
+    return refuse(context, EOPNOTSUPP, "a QP takes no creation flag or other option");
+  }
+  if (attr.srq && !plan.reliable()) return refuse(context, EOPNOTSUPP, "only RC can use an SRQ");
+  if (attr.srq && attr.srq->context != context) {
+    return refuse(context, EINVAL, "a QP needs an SRQ of its context");
   }
   if (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
     if (const unsigned long long missing = attr.send_ops_flags & ~operations_of(plan)) {
@@ -84,16 +90,27 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
   takes_invalidations = format == Format::kExtendedRc ||
                         (reliable() && Context::of(context).abilities().fmr_error == 0);
   if (const int error = check_options(context, attr, *this)) return error;
-  if (const int error = check_capacity(context, attr.cap)) return error;
 
-  cap = {.max_send_wr = std::max(attr.cap.max_send_wr, 1u),
-         .max_recv_wr = std::max(attr.cap.max_recv_wr, 1u),
-         .max_send_sge = std::max(attr.cap.max_send_sge, 1u),
-         .max_recv_sge = std::max(attr.cap.max_recv_sge, 1u),
-         .max_inline_data = attr.cap.max_inline_data};
+  cap = attr.cap;
+  staged = attr.srq;
+  if (staged) {
+    cap.max_recv_wr = Srq::of(attr.srq).staging_depth();
+    cap.max_recv_sge = 1;
+  }
+  if (const int error = check_capacity(context, cap)) return error;
+  for (uint32_t* count :
+       {&cap.max_send_wr, &cap.max_recv_wr, &cap.max_send_sge, &cap.max_recv_sge}) {
+    *count = std::max(*count, 1u);
+  }
   max_read_sges = std::min(cap.max_send_sge, Context::of(context).abilities().max_read_sges);
   signal_all = attr.sq_sig_all;
   return 0;
+}
+
+ibv_qp_cap QpPlan::granted() const {
+  ibv_qp_cap shown = cap;
+  if (staged) shown.max_recv_wr = shown.max_recv_sge = 0;
+  return shown;
 }
 
 // RC reports its sends in one progress CQE at a time, and in one more before a move to ERR. Each
@@ -103,7 +120,10 @@ CqLoad QpPlan::send_load() const {
   return {.completions = cqe_per_request ? cap.max_send_wr : 0, .overhead = reliable() ? 3u : 1u};
 }
 
+// Staging takes messages whether or not the application has posted buffers, so it cannot count
+// them.
 CqLoad QpPlan::recv_load() const {
+  if (staged) return {.overhead = uint64_t{cap.max_recv_wr} + 1};
   return {.completions = cap.max_recv_wr, .overhead = 1};
 }
 

@@ -13,6 +13,8 @@ struct QpPlan {
 
   bool reliable() const { return format == Format::kLegacyRc || format == Format::kExtendedRc; }
   bool datagram() const { return format == Format::kUd; }
+  // What the application is told. The receive queue of a QP with an SRQ holds staging buffers.
+  ibv_qp_cap granted() const;
   CqLoad send_load() const;
   CqLoad recv_load() const;
 
@@ -20,6 +22,7 @@ struct QpPlan {
   ibv_qp_cap cap;
   uint32_t max_read_sges;
   bool signal_all;
+  bool staged;  // it receives through an SRQ
   bool holds_fmrs;
   bool takes_invalidations;
 };

@@ -18,7 +18,7 @@ Qp* create_rdma_qp(ibv_context* context, ibv_qp_init_attr_ex& attr) {
       context, [&](RdmaQp& made) { return made.open(attr); }, attr, plan);
   if (!qp) return nullptr;
   offer_posting(*qp, attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
-  attr.cap = plan.cap;
+  attr.cap = plan.granted();
   return qp;
 }
 

@@ -18,6 +18,9 @@ int RdmaQp::open(const ibv_qp_init_attr_ex& attr) {
   if (const int error = create_in_kernel(attr, ids)) return error;
 
   start_data_path(ids);
+  if (attr.srq) {
+    srq_.emplace(attr.srq, *pd_, recv_queue(), recv_cq_.queue().notifier(), plan_.cap.max_recv_wr);
+  }
   send_cq_.queue().attach(send_queue().tracker());
   recv_cq_.queue().attach(recv_queue().tracker());
   Context& device = Context::of(qp_base.context);
@@ -40,6 +43,7 @@ int RdmaQp::create_in_kernel(const ibv_qp_init_attr_ex& attr, QueueIds& ids) {
   const int error = storage_.create_in_kernel(*pd_, qp_base, request, plan_.format, ids);
   qp_base.send_cq = attr.send_cq;
   qp_base.recv_cq = attr.recv_cq;
+  qp_base.srq = attr.srq;
   return checked(pd_->context, error, "create the QP");
 }
 
@@ -90,6 +94,7 @@ int RdmaQp::close() {
     const Guard guard(mutex_);
     closing_ = closing;
     queues_->hold_doorbells(closing);
+    if (srq_) srq_->hold_doorbells(closing);
     if (!closing) follow_failure();
   };
   set_closing(true);
@@ -102,6 +107,7 @@ int RdmaQp::close() {
     const Guard guard(Context::of(qp_base.context).qps_mutex);
     List<RdmaQp>::remove(*this);
   }
+  if (srq_) srq_->stop_waiting();
   send_cq_.queue().detach(send_queue().tracker());
   recv_cq_.queue().detach(recv_queue().tracker());
   while (queues_->pinned()) sched_yield();

@@ -5,6 +5,7 @@
 #include "providers/mana/datapath/post/send_batch.h"
 #include "providers/mana/verbs/qp/qp.h"
 #include "providers/mana/verbs/qp/qp_storage.h"
+#include "providers/mana/verbs/srq/srq.h"
 
 namespace mana {
 
@@ -51,6 +52,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   Cq::Membership recv_cq_;
   QpStorage storage_;
   soft::Event last_wqe_event_;
+  std::optional<Srq::Membership> srq_;
 
   kernel::Mutex mutex_;  // orders state changes, and guards the rest
   ibv_qp_attr attributes_{};

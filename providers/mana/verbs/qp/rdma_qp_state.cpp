@@ -5,6 +5,11 @@
 #include "providers/mana/verbs/qp/transitions.h"
 
 namespace mana {
+namespace {
+
+constexpr uint8_t kShortestRnrTimer = 1;  // 10 microseconds
+
+}  // namespace
 
 int RdmaQp::modify(const ibv_qp_attr& attr, int attr_mask) {
   const Guard guard(mutex_);
@@ -23,13 +28,25 @@ int RdmaQp::modify(const ibv_qp_attr& attr, int attr_mask) {
   if (changed.qp_state == IBV_QPS_ERR && !std::exchange(asked_for_report_, true)) {
     send_queue().tracker().ask_for_report();
   }
-  if (const int error = kernel::modify_qp(qp_base, attr, attr_mask)) {
-    return checked(qp_base.context, error, "modify the QP");
+  ibv_qp_attr request = attr;
+  if (srq_ && (attr_mask & IBV_QP_MIN_RNR_TIMER)) {
+    // A burst beyond the staging meets RNR although the SRQ has buffers, and must not wait long.
+    request.min_rnr_timer = changed.min_rnr_timer = kShortestRnrTimer;
   }
-  attributes_ = changed;
-  send_queue().set_qkey(changed.qkey);
-  if (state() != from) enter(state());
-  return 0;
+  if (srq_ && changed.qp_state == IBV_QPS_RTR) {
+    if (const int error = srq_->prepare()) return error;
+  }
+
+  const bool holds_refills = srq_ && resets;
+  if (holds_refills) srq_->hold_doorbells(true);
+  const int error = kernel::modify_qp(qp_base, request, attr_mask);
+  if (error == 0) {
+    attributes_ = changed;
+    send_queue().set_qkey(changed.qkey);
+    if (state() != from) enter(state());
+  }
+  if (holds_refills) srq_->hold_doorbells(false);
+  return checked(qp_base.context, error, "modify the QP");
 }
 
 int RdmaQp::mtu_of_port(ibv_mtu& mtu) {
@@ -44,7 +61,9 @@ void RdmaQp::enter(ibv_qp_state to) {
   attributes_.qp_state = to;
   switch (to) {
     case IBV_QPS_RESET:
+      if (srq_) srq_->stop_waiting();
       queues_->reset();
+      if (srq_) srq_->release();
       attributes_ = {};
       fatal_ = asked_for_report_ = false;
       reset_mark_ = Context::of(qp_base.context).mark_events();
@@ -56,7 +75,13 @@ void RdmaQp::enter(ibv_qp_state to) {
       send_queue().open(gdma::Psn(attributes_.sq_psn), 128u << attributes_.path_mtu);
       break;
     case IBV_QPS_ERR:
+      if (srq_) srq_->stop_waiting();
       queues_->fail(kernel::fence_all_threads);
+      if (srq_) {
+        Context::of(qp_base.context)
+            .events()
+            .raise(IBV_EVENT_QP_LAST_WQE_REACHED, qp_base, last_wqe_event_);
+      }
       break;
     default:
       break;
@@ -109,11 +134,12 @@ void RdmaQp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) {
   follow_failure();
   attr = attributes_;
   attr.cur_qp_state = state();
-  attr.cap = plan_.cap;
+  attr.cap = plan_.granted();
   init_attr = {.qp_context = qp_base.qp_context,
                .send_cq = qp_base.send_cq,
                .recv_cq = qp_base.recv_cq,
-               .cap = plan_.cap,
+               .srq = qp_base.srq,
+               .cap = attr.cap,
                .qp_type = qp_base.qp_type,
                .sq_sig_all = plan_.signal_all};
 }

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+// The receiving side of a QP that uses a shared receive queue. It keeps the QP's own ring full of
+// staging buffers, and gives each message that lands in one to the shared queue's oldest buffer.
+#pragma once
+
+#include "providers/mana/datapath/post/recv_queue.h"
+#include "providers/mana/soft/shared_queue.h"
+
+namespace mana {
+
+class StagedReceiver final : public CompletionSource {
+ public:
+  // Equal buffers side by side, in one MR.
+  struct Buffers {
+    uint64_t address = 0;
+    uint32_t lkey = 0;
+    uint32_t size_bytes = 0;
+    uint32_t count = 0;  // at most the queue's depth
+  };
+
+  // Only before the queue's tracker meets its CQ.
+  StagedReceiver(SharedQueue& shared, RecvQueue& queue, Notifier& notifier);
+
+  // Posts the buffers to the empty queue. They stay in use until the tracker is reset.
+  void supply(const Buffers& buffers);
+
+  // A poll must not ring the queue while the QP is being reset or destroyed.
+  void hold_doorbells(bool hold);
+
+  bool serve(Completions& out) override;
+  uint32_t count_completions() override { return tracker().arrivals() + bool(failure_); }
+  void reset() override;
+
+ private:
+  RecvTracker& tracker() const { return queue_.tracker(); }
+  bool deliver_arrivals(Completions& out);
+  bool report_failure(Completions& out);
+  void refill();
+
+  SharedQueue& shared_;
+  RecvQueue& queue_;
+  SharedQueue::Waiter waiter_;
+  std::optional<SharedQueue::Taken> failure_;  // waits until the QP is in ERR
+  // It is set before the first buffer is posted, so the poller needs no lock to read it.
+  uint32_t refill_at_count_ = 0;
+
+  SpinLock refill_lock_;  // guards posting to the queue, and the rest
+  bool doorbells_held_ = false;
+  Buffers buffers_;
+  uint32_t next_buffer_ = 0;
+};
+
+}  // namespace mana

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "bench/stage.h"
 
@@ -161,17 +162,21 @@ struct BuilderInterface {
   };
 };
 
+inline void chain(std::span<ibv_recv_wr> requests, std::span<ibv_sge> sges) {
+  for (size_t i = 0; i < requests.size(); ++i) {
+    requests[i] = {.wr_id = i,
+                   .next = i + 1 == requests.size() ? nullptr : &requests[i + 1],
+                   .sg_list = sges.data(),
+                   .num_sge = static_cast<int>(sges.size())};
+  }
+}
+
 // Receives have one interface only.
 template <uint32_t kLength>
 class Receiver {
  public:
-  explicit Receiver(const test::Buffer& buffer) : sge_(buffer.sge(0, kMessageBytes)) {
-    for (uint32_t i = 0; i < kLength; ++i) {
-      requests_[i] = {.wr_id = i,
-                      .next = i + 1 == kLength ? nullptr : &requests_[i] + 1,
-                      .sg_list = &sge_,
-                      .num_sge = 1};
-    }
+  explicit Receiver(const Stage& stage) : sge_(stage.buffer().sge(0, kMessageBytes)) {
+    chain(requests_, {&sge_, 1});
   }
 
   void post(const Lane& lane, uint64_t last_id) {

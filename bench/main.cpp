@@ -28,12 +28,16 @@ constexpr char kUsage[] =
     "       mana-bench time|doorbells|callgrind WORKLOAD legacy|extended|thread-domain\n"
     "       mana-bench shared-lines\n"
     "       mana-bench memory QUEUE_DEPTH\n"
+    "       mana-bench srq-memory\n"
     "       mana-bench life QPS\n"
     "\n"
     "Prints one JSON object. `callgrind` runs under that tool, with --instr-atstart=no.\n"
     "MANA_RIG_PROVIDER names the provider; the default is this build's.\n";
 
 constexpr uint32_t kSliceOperations = 16 * kOperationStep;
+
+constexpr Shape kUcxDefaults{
+    .queue_depth = 256, .send_sges = 6, .inline_bytes = 64, .srq_message_bytes = 8256};
 
 constexpr std::array<std::pair<std::string_view, Variant>, 3> kVariants{
     {{"legacy", Variant::kLegacy},
@@ -104,6 +108,7 @@ uint32_t count_up_to(uint32_t most, std::string_view text) {
 // Null if the workload has no such variant.
 Workload::Run run_of(const Workload& workload, Variant variant) {
   if (workload.shape.fast_registration && variant != Variant::kExtended) return nullptr;
+  if (workload.shape.soft() && variant != Variant::kLegacy) return nullptr;
   return variant == Variant::kThreadDomain ? workload.builder : workload.classic;
 }
 
@@ -156,8 +161,12 @@ Json dispatch(std::string_view command, const std::vector<std::string_view>& ope
     return {{"shared_lines", lines_written_by_both_sides(stage)}};
   }
   if (command == "memory" && operands.size() == 1) {
-    const QpMemory memory = memory_per_qp(count_up_to(2048, operands[0]));
+    const QpMemory memory = memory_per_qp({.queue_depth = count_up_to(2048, operands[0])});
     return {{"bytes", memory.bytes}, {"read_ring_bytes", memory.read_ring_bytes}};
+  }
+  if (command == "srq-memory" && operands.empty()) {
+    const QpMemory memory = memory_per_qp(kUcxDefaults);
+    return {{"bytes", memory.bytes}, {"staging_bytes", memory.staging_bytes}};
   }
   if (command == "life" && operands.size() == 1) {
     const LifeMilliseconds life = life_of_qps(count_up_to(10'000, operands[0]));

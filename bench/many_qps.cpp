@@ -48,7 +48,7 @@ double milliseconds_of(Work work) {
 
 void create_with_work(Stage& stage, uint32_t count) {
   ClassicInterface::Sender<kOneWrite> sender(stage.buffer());
-  Receiver<1> receiver(stage.buffer());
+  Receiver<1> receiver(stage);
   for (uint32_t id = 0; id < count; ++id) {
     stage.add_lane();
     sender.post(stage.lanes().back(), id);
@@ -71,15 +71,17 @@ void flush_all(Stage& stage) {
 
 }  // namespace
 
-// Of many, so that tables and pools are shared out.
-QpMemory memory_per_qp(uint32_t queue_depth) {
+// Of many, so that tables and pools are shared out. A CQ of the usual size is made whole at once,
+// so only the rings that it has to add count.
+QpMemory memory_per_qp(Shape shape) {
   constexpr uint32_t kQps = 256;
-  // A CQ of the usual size is made whole at once, so none of its memory counts.
-  Stage stage(Variant::kLegacy, {.qps = 0, .queue_depth = queue_depth});
+  shape.qps = 0;
+  Stage stage(Variant::kLegacy, shape);
   const MemoryMeter meter;
   for (uint32_t i = 0; i < kQps; ++i) stage.add_lane();
-  return {static_cast<double>(meter.growth_bytes()) / kQps,
-          static_cast<double>(stage.first_rings().read.size_bytes)};
+  const double bytes = static_cast<double>(meter.growth_bytes()) / kQps;
+  return {bytes, static_cast<double>(stage.first_rings().read.size_bytes),
+          static_cast<double>(stage.first_staging().size()) * shape.srq_message_bytes};
 }
 
 LifeMilliseconds life_of_qps(uint32_t count) {

@@ -11,9 +11,10 @@ namespace mana::bench {
 struct QpMemory {
   double bytes;  // of the heap and of mappings, touched or not
   double read_ring_bytes;
+  double staging_bytes;
 };
 
-QpMemory memory_per_qp(uint32_t queue_depth);
+QpMemory memory_per_qp(Shape shape);
 
 // The kernel and adapter models' share is included.
 struct LifeMilliseconds {

@@ -2,7 +2,9 @@
 #include "bench/stage.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
+#include <string>
 
 #include "bench/manadv_calls.h"
 #include "gdma/serial.h"
@@ -10,6 +12,8 @@
 
 namespace mana::bench {
 namespace {
+
+constexpr uint32_t kSrqDepth = 4096;
 
 test::RigOptions rig_options(Variant variant, const Shape& shape, test::Doorbells doorbells) {
   const bool extended = variant == Variant::kExtended;
@@ -53,9 +57,34 @@ Stage::Stage(Variant variant, const Shape& shape, test::Doorbells doorbells)
                                     : nullptr),
       cq_(device_, create_cq(device_.context(), parent_domain_.get(), shape.cq_depth)),
       buffer_(pd(), kBufferPages * test::kPageBytes) {
+  if (shape.srq_message_bytes != 0) open_srq();
+  if (shape.datagram_qp)
+    datagram_qp_.emplace(device_, pd(), cq_, cq_, test::QpOptions{.type = IBV_QPT_UD});
   for (uint32_t i = 0; i < shape.qps + shape.departed_qps; ++i) add_lane();
   keep_first_lanes(shape.qps);
   find_cq_rings();
+  // Pages that were never written would all be the kernel's one page of zeros, and always cached.
+  if (shape.qps == 0) return;
+  for (const std::span<std::byte> buffer : first_staging()) std::ranges::fill(buffer, std::byte{1});
+}
+
+// The setting gives each QP its staging as it connects, as a first buffer of that size would.
+void Stage::open_srq() {
+  const uint32_t bytes = shape_.srq_message_bytes + shape_.srq_spare_bytes;
+  setenv("MANA_SRQ_BUFFER_BYTES", std::to_string(bytes).c_str(), 1);
+  srq_.emplace(pd(), kSrqDepth, 2);
+}
+
+std::vector<std::span<std::byte>> Stage::first_staging() const {
+  std::vector<std::span<std::byte>> buffers;
+  const test::WorkRing& ring = first_rings().recv;
+  for (uint32_t wqe = 0; srq_ && wqe < ring.size_bytes; wqe += kRecvWqeBytes) {
+    const uint32_t sge = wqe + gdma::kSmallOobEnd;
+    auto* start = reinterpret_cast<std::byte*>(gdma::word_pair(ring.word(sge), ring.word(sge + 4)));
+    if (!start || (!buffers.empty() && start == buffers.front().data())) break;
+    buffers.emplace_back(start, shape_.srq_message_bytes);
+  }
+  return buffers;
 }
 
 // The provider may put each side of a QP into any ring of the CQ, so the adapter is asked.
@@ -78,7 +107,8 @@ void Stage::add_lane() {
                           .recv_depth = shape_.queue_depth,
                           .send_sges = shape_.send_sges,
                           .recv_sges = 1,
-                          .inline_bytes = shape_.inline_bytes};
+                          .inline_bytes = shape_.inline_bytes,
+                          .srq = srq()};
   if (parent_domain_) {
     options.send_ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
   }
@@ -92,7 +122,8 @@ void Stage::add_lane() {
   lanes_.push_back({.qp = qp,
                     .qp_ex = parent_domain_ ? ibv_qp_to_qp_ex(qp) : nullptr,
                     .progress_trailer = rings.read.name.trailer(),
-                    .message_trailer = rings.recv.name.trailer()});
+                    .message_trailer = rings.recv.name.trailer(),
+                    .message_bytes = srq_ ? shape_.srq_message_bytes : kMessageBytes});
 }
 
 void Stage::keep_first_lanes(size_t count) {
@@ -115,7 +146,8 @@ void Stage::check_rings() const {
       fail("the send ring lacks a request that was posted");
 
     const uint32_t last_length = rings_[i].recv.word(lane.recv_tail_bytes - sizeof(uint32_t));
-    if (lane.recv_tail_bytes != 0 && last_length != kMessageBytes)
+    if (lane.recv_tail_bytes != 0 &&
+        (srq_ ? last_length < lane.message_bytes : last_length != kMessageBytes))
       fail("the receive ring lacks a request that was posted");
   }
 }

@@ -6,10 +6,13 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "tests/rig/queues.h"
+#include "tests/support/srq.h"
 #include "tests/support/verbs.h"
 
 namespace mana::bench {
@@ -33,6 +36,11 @@ struct Shape {
   uint32_t send_sges = 1;
   uint32_t inline_bytes = 0;
   bool fast_registration = false;
+  uint32_t srq_message_bytes = 0;  // 0 unless the QPs share a receive queue
+  uint32_t srq_spare_bytes = 0;    // a second SGE of each buffer, which no message reaches
+  bool datagram_qp = false;        // one that never gets a message also uses the CQ
+
+  constexpr bool soft() const { return srq_message_bytes != 0 || datagram_qp; }
 };
 
 // One QP and the adapter's progress on it. Every request is one packet.
@@ -41,6 +49,7 @@ struct Lane {
   ibv_qp_ex* qp_ex;
   uint32_t progress_trailer;
   uint32_t message_trailer;
+  uint32_t message_bytes;
   test::CqRing* send_cq_ring = nullptr;
   test::CqRing* recv_cq_ring = nullptr;
   uint32_t acked_psn = 0;
@@ -59,7 +68,7 @@ struct Lane {
     gdma::Cqe& cqe = recv_cq_ring->next();
     cqe.wqe_start_bytes = std::exchange(recv_tail_bytes, recv_tail_bytes + kRecvWqeBytes);
     cqe.header = kMessage.header;
-    cqe.detail = kMessage.detail;
+    cqe.detail = message_bytes;
     recv_cq_ring->publish(message_trailer);
   }
 };
@@ -78,9 +87,12 @@ class Stage {
   const Shape& shape() const { return shape_; }
   ibv_pd* pd() const { return pd_.get(); }
   ibv_cq* cq() const { return cq_; }
+  ibv_srq* srq() const { return srq_ ? srq_->get() : nullptr; }
   const test::Buffer& buffer() const { return buffer_; }
   std::vector<Lane>& lanes() { return lanes_; }
   const test::QpRings& first_rings() const { return rings_.front(); }
+  // The buffers that the provider has put into the first QP's receive ring of its own accord.
+  std::vector<std::span<std::byte>> first_staging() const;
 
   void finish_memory_requests(uint32_t requests) {
     finished_fsn_ += requests;
@@ -92,6 +104,7 @@ class Stage {
   void check_rings() const;
 
  private:
+  void open_srq();
   void find_cq_rings();
   uint32_t send_wqe_bytes() const;
 
@@ -105,6 +118,8 @@ class Stage {
   test::Cq cq_;
   std::map<uint32_t, test::CqRing> cq_rings_;  // by id
   test::Buffer buffer_;
+  std::optional<test::Srq> srq_;
+  std::optional<test::Qp> datagram_qp_;
   std::deque<test::Qp> qps_;
   std::vector<test::QpRings> rings_;
   std::vector<Lane> lanes_;

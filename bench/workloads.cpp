@@ -5,6 +5,7 @@
 
 #include "bench/interfaces.h"
 #include "bench/manadv_calls.h"
+#include "bench/shared_receives.h"
 #include "bench/two_threads.h"
 
 namespace mana::bench {
@@ -43,7 +44,7 @@ struct SpreadWrites {
 struct Receives {
   template <class Interface>
   static void run(Stage& stage, uint32_t operations) {
-    Receiver<kLongestList> receiver(stage.buffer());
+    Receiver<kLongestList> receiver(stage);
     typename Interface::Poller poller(stage.cq());
     Lane& lane = stage.lanes().front();
     for (uint64_t id = operations / kLongestList; id != 0; --id) {
@@ -54,12 +55,13 @@ struct Receives {
   }
 };
 
+template <class Receiver>
 struct TargetIo {
   static constexpr List kReply{2, IBV_WR_RDMA_WRITE, IBV_WR_SEND};
 
   template <class Interface>
   static void run(Stage& stage, uint32_t operations) {
-    Receiver<1> receiver(stage.buffer());
+    Receiver receiver(stage);
     typename Interface::template Sender<kReply> sender(stage.buffer());
     typename Interface::Poller poller(stage.cq());
     Lane& lane = stage.lanes().front();
@@ -146,7 +148,7 @@ constexpr std::array kWorkloads{
     workload<Sends<kSendList>>("send-list", "main", "32 signaled SENDs; per WR"),
     workload<Sends<kReadList>>("read-list", "main", "16 READs, last signaled; per WR"),
     workload<Receives>("recv-list", "main", "32 receives; per WR"),
-    workload<TargetIo>("target-io", "main", "NVMe-oF target I/O"),
+    workload<TargetIo<Receiver<1>>>("target-io", "main", "NVMe-oF target I/O"),
     workload<EmptyPolls>("empty-poll", "main", "empty poll"),
     workload<Sends<kGatheredWrite>>("write-4-sges", "further", "one WRITE of 4 SGEs, polled",
                                     {.send_sges = 4}),
@@ -162,6 +164,35 @@ constexpr std::array kWorkloads{
              post_and_poll_in_two_threads, nullptr},
     workload<Sends<kInlineWrite>>("write-inline", "ours", "one WRITE of 64 inline bytes, polled",
                                   {.inline_bytes = 64}),
+    workload<TargetIo<SharedReceiver<1>>>(
+        "srq-target-io", "ours", "NVMe-oF target I/O through an SRQ",
+        {.srq_message_bytes = kSmallMessageBytes, .srq_spare_bytes = kCapsuleDataBytes}),
+    Workload{"srq-list",
+             "ours",
+             "32 SRQ receives of 64 bytes; per WR",
+             receive_through_srq,
+             nullptr,
+             {.srq_message_bytes = kSmallMessageBytes}},
+    Workload{"srq-list-spread",
+             "ours",
+             "the same over 1,000 QPs",
+             receive_through_srq,
+             nullptr,
+             {.qps = 1000, .queue_depth = 16, .srq_message_bytes = kSmallMessageBytes}},
+    Workload{"srq-8k",
+             "copies",
+             "32 SRQ receives of 8 KiB; per WR",
+             receive_through_srq,
+             nullptr,
+             {.srq_message_bytes = kLargeMessageBytes}},
+    Workload{"memcpy-8k",
+             "copies",
+             "the memcpy of such a receive alone",
+             copy_from_staging,
+             nullptr,
+             {.srq_message_bytes = kLargeMessageBytes}},
+    workload<EmptyPolls>("empty-poll-ud", "ours", "empty poll, a UD QP on the CQ",
+                         {.datagram_qp = true}),
     Workload{"fmr",
              "fmr",
              "map 32 pages, register, SEND, invalidate",

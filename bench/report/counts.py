@@ -29,7 +29,7 @@ def obstacle(program: Program) -> str | None:
 
 
 def take(program: Program) -> Counts:
-    cases = [(w.name, v) for w in program.workloads if not w.threaded for v in w.variants]
+    cases = [(w.name, v) for w in program.workloads if w.counted for v in w.variants]
     with TemporaryDirectory() as folder:
         profiles = callgrind.profile_all(program, cases, Path(folder))
     return {" ".join(case): round(profile.provider, 1) for case, profile in profiles.items()}

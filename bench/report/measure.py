@@ -40,7 +40,7 @@ def measure(program: Program, rows: set[str], rounds: int, folder: Path) -> Resu
                 record(f"life-{qps}", LEGACY, "life", str(qps))
 
     _step("Counts")
-    cases = [(w.name, subject) for w in workloads if not w.threaded for subject in w.subjects]
+    cases = [(w.name, subject) for w in workloads if w.counted for subject in w.subjects]
     for (row, subject), profile in callgrind.profile_all(program, cases, folder).items():
         results.add(row, subject, {"instructions": profile.provider, "harness": profile.harness})
         if subject in (MICROSOFT, LEGACY):
@@ -52,4 +52,6 @@ def measure(program: Program, rows: set[str], rounds: int, folder: Path) -> Resu
         if "memory" in rows:
             for depth in MEMORY_DEPTHS:
                 record(f"memory-{depth}", subject, "memory", str(depth))
+    if "memory" in rows:
+        record("srq-memory", LEGACY, "srq-memory")
     return results

@@ -31,7 +31,12 @@ class Workload:
     @property
     def compared(self) -> bool:
         """Whether Microsoft's provider can run it too."""
-        return self.group not in ("ours", "fmr")
+        return self.group not in ("ours", "fmr", "copies")
+
+    @property
+    def counted(self) -> bool:
+        """Whether its instructions repeat. Those of a long memcpy depend on the processor."""
+        return self.group not in ("threads", "copies")
 
     @property
     def threaded(self) -> bool:

@@ -69,7 +69,7 @@ def _variants(results: Results) -> str:
         if variant not in workload.variants:
             return ""
         row = workload.name
-        count = "-" if workload.threaded else f"{results.value(row, variant, 'instructions'):.0f}"
+        count = f"{results.value(row, variant, 'instructions'):.0f}" if workload.counted else "-"
         return f"{results.value(row, variant, 'ns'):.1f} / {count:>4}"
 
     return table(
@@ -94,6 +94,16 @@ def _memory(results: Results) -> str:
     )
 
 
+def _srq_memory(results: Results) -> str:
+    if "srq-memory" not in results.samples:
+        return ""
+    total, staging = (results.value("srq-memory", LEGACY, f) for f in ("bytes", "staging_bytes"))
+    return (
+        f"A QP with an SRQ and UCX's defaults takes {total / 1024:.0f} KiB, "
+        f"of which {staging / 1024:.0f} KiB are staging.\n\n"
+    )
+
+
 def _life(results: Results) -> str:
     rows = []
     if f"life-{LIFE_QPS[0]}" in results.samples:
@@ -109,7 +119,8 @@ def _life(results: Results) -> str:
 
 def figures(results: Results) -> str:
     heading = f"{results.machine}; medians of {results.rounds} rounds.\n\n"
-    return heading + _comparison(results) + _variants(results) + _memory(results) + _life(results)
+    parts = (_comparison, _variants, _memory, _srq_memory, _life)
+    return heading + "".join(part(results) for part in parts)
 
 
 def headline(results: Results) -> str:

@@ -24,6 +24,10 @@ INSTRUCTIONS = {
     ("empty-poll", LEGACY): 12,
     ("write-4-sges", LEGACY): 320,
     ("write-inline", LEGACY): 320,
+    ("srq-target-io", LEGACY): 800,
+    ("srq-list", LEGACY): 220,
+    ("srq-list-spread", LEGACY): 220,
+    ("empty-poll-ud", LEGACY): 20,
     ("write", THREAD_DOMAIN): 200,
     ("write-list", THREAD_DOMAIN): 70,
     ("send-list", THREAD_DOMAIN): 125,
@@ -32,12 +36,18 @@ INSTRUCTIONS = {
     ("fmr", EXTENDED): 1000,
 }
 # Idle QPs, and QPs that have left, should cost a poll nothing.
-NO_DEARER_THAN = {"empty-poll-crowded": "empty-poll", "write-after-crowd": "write-small-cq"}
+NO_DEARER_THAN = {
+    "empty-poll-crowded": "empty-poll",
+    "write-after-crowd": "write-small-cq",
+    "srq-list-spread": "srq-list",
+}
 
 # A list's length and its doorbells: one for each ring that it uses, and one to ask for a CQE.
 DOORBELLS = {"write-list": (32, 2), "read-list": (16, 3)}
 
 MEMORY_OVER_MICROSOFTS = 1.25
+LARGE_SRQ_RECEIVE_OVER_ITS_PARTS = 1.3  # which are its memcpy and a small receive
+STAGING_KIB = 512
 LIFE_GROWTH = 13.0  # with ten times as many QPs
 
 Row = list[str]
@@ -104,6 +114,22 @@ def _resources(results: Results) -> Iterator[Row]:
         yield _factor_at_most("life: ten times as many QPs", many / few, LIFE_GROWTH)
 
 
+def _shared_queues(results: Results) -> Iterator[Row]:
+    rows = ("srq-8k", "memcpy-8k", "srq-list")
+    if all(row in results.samples for row in rows):
+        whole, copy, small = (results.value(row, LEGACY, "ns") for row in rows)
+        what = "time: srq-8k over memcpy-8k and srq-list together"
+        yield _factor_at_most(what, whole / (copy + small), LARGE_SRQ_RECEIVE_OVER_ITS_PARTS)
+    if "srq-memory" in results.samples:
+        staging = results.value("srq-memory", LEGACY, "staging_bytes")
+        yield _count_at_most("KiB of staging, with UCX's defaults", staging / 1024, STAGING_KIB)
+
+
 def verdicts(results: Results) -> str:
-    rows = [*_speed(results), *_instructions(results), *_resources(results)]
+    rows = [
+        *_speed(results),
+        *_instructions(results),
+        *_resources(results),
+        *_shared_queues(results),
+    ]
     return table("Targets.", ["What", "Target", "Measured", "Verdict"], rows)

@@ -39,9 +39,9 @@ class SharedQueue {
   uint32_t depth() const { return depth_; }
   uint32_t max_sges() const { return max_sges_; }
 
-  // Posts the list, and leaves `wr` at the request that was refused, if any. EMSGSIZE means that
+  // Posts the list, and leaves `list` at the request that was refused, if any. EMSGSIZE means that
   // accept_buffers_below() has not yet allowed a buffer so large.
-  int post(ibv_recv_wr*& wr);
+  int post(ibv_recv_wr*& list);
   void accept_buffers_below(uint64_t bytes);
 
   uint32_t limit();
@@ -49,17 +49,14 @@ class SharedQueue {
 
   // Copies a message into the oldest buffer, and takes that buffer even if the copy fails. Without
   // one the waiter is listed instead, and is alerted when one has been posted.
-  MANA_INLINE std::optional<Taken> take(std::span<const std::byte> message, Waiter& waiter) {
+  std::optional<Taken> take(std::span<const std::byte> message, Waiter& waiter);
+  // The same where nothing else follows from it. Otherwise it takes no buffer and returns false.
+  MANA_INLINE bool try_take(std::span<const std::byte> message, uint64_t& wr_id) {
     const Guard guard(lock_);
-    if (MANA_UNLIKELY(head_ == tail_)) {
-      waiters_.push_back(waiter);
-      return {};
-    }
-    if (MANA_UNLIKELY(!waiters_.empty())) waiters_.remove(waiter);
-    const Slot* buffer = slots_of(tail_++);
-    if (MANA_UNLIKELY(head_ - tail_ < limit_)) report_limit();
-    return Taken{buffer->header.wr_id,
-                 memory_.scatter(message, {&buffer[1].sge, buffer->header.sge_count})};
+    if (MANA_UNLIKELY(head_ - tail_ <= limit_ || copy_to_oldest(message, wr_id) != IBV_WC_SUCCESS))
+      return false;
+    ++tail_;
+    return true;
   }
 
   // For a waiter that may have been alerted, and no longer wants a buffer.
@@ -76,11 +73,15 @@ class SharedQueue {
   };
 
   MANA_INLINE Slot* slots_of(uint32_t index) const {
-    return slots_.get() + size_t{index & index_mask_} * (1 + max_sges_);
+    return slots_.get() + ((index * buffer_slots_) & slot_mask_);
   }
-  int push(const ibv_recv_wr& wr);
+  MANA_INLINE ibv_wc_status copy_to_oldest(std::span<const std::byte> message, uint64_t& wr_id) {
+    const Slot* buffer = slots_of(tail_);
+    wr_id = buffer->header.wr_id;
+    return memory_.scatter(message, {&buffer[1].sge, buffer->header.sge_count});
+  }
+  int store(Slot* buffer, const ibv_recv_wr& wr) const;
   void alert_waiters(uint32_t count);
-  void report_limit();
 
   SpinLock lock_;  // taken after a CQ's lock, and before its notifier's
   uint32_t head_ = kFirstRecordIndex;
@@ -88,7 +89,8 @@ class SharedQueue {
   uint32_t limit_ = 0;
   uint32_t depth_ = 0;
   uint32_t max_sges_ = 0;
-  uint32_t index_mask_ = 0;
+  uint32_t buffer_slots_ = 0;  // a power of two
+  uint32_t slot_mask_ = 0;
   uint64_t too_large_bytes_ = 0;
   OwnedArray<Slot> slots_;
   // While any is listed, there is an alerted waiter on its way for each buffer.

@@ -21,7 +21,7 @@ void StagedReceiver::supply(const Buffers& buffers) {
   {
     const Guard guard(refill_lock_);
     buffers_ = buffers;
-    next_buffer_ = 0;
+    next_address_ = buffers.address;
     refill_at_count_ = buffers.count - std::clamp(buffers.count >> 3, 1u, kLargestRefill);
   }
   refill();
@@ -39,14 +39,26 @@ void StagedReceiver::hold_doorbells(bool hold) {
 void StagedReceiver::refill() {
   const Guard guard(refill_lock_);
   if (doorbells_held_ || tracker().stopped()) return;
-  const Buffers buffers = buffers_;
-  uint32_t next = next_buffer_;
-  queue_.fill_up_to(buffers.count, [&] {
-    const uint64_t offset = uint64_t{next} * buffers.size_bytes;
-    if (++next == buffers.count) next = 0;
-    return ibv_sge{buffers.address + offset, buffers.size_bytes, buffers.lkey};
+  const uint64_t first = buffers_.address;
+  const uint64_t end = first + uint64_t{buffers_.count} * buffers_.size_bytes;
+  ibv_sge next{next_address_, buffers_.size_bytes, buffers_.lkey};
+  queue_.fill_up_to(buffers_.count, [&] {
+    if (MANA_UNLIKELY(next.addr == end)) next.addr = first;
+    return std::exchange(next, {next.addr + next.length, next.length, next.lkey});
   });
-  next_buffer_ = next;
+  next_address_ = next.addr;
+}
+
+MANA_INLINE void StagedReceiver::refill_if_due() {
+  if (MANA_UNLIKELY(tracker().unretired() <= refill_at_count_)) refill();
+}
+
+bool StagedReceiver::try_take_message(const gdma::Cqe& cqe, ibv_wc& wc) {
+  const auto place = [&](std::span<const std::byte> message, uint64_t& wr_id)
+                         MANA_INLINE_LAMBDA { return shared_.try_take(message, wr_id); };
+  if (!tracker().try_place_message(cqe, wc, place)) return false;
+  refill_if_due();
+  return true;
 }
 
 bool StagedReceiver::serve(Completions& out) {
@@ -67,7 +79,7 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
       break;
     }
     arrived.report_oldest_message(taken->wr_id, out.take());
-    if (arrived.unretired() <= refill_at_count_) refill();
+    refill_if_due();
   }
   return true;
 }

@@ -28,6 +28,7 @@ class StagedReceiver final : public CompletionSource {
   void hold_doorbells(bool hold);
 
   bool serve(Completions& out) override;
+  bool try_take_message(const gdma::Cqe& cqe, ibv_wc& wc) override;
   uint32_t count_completions() override { return tracker().arrivals() + bool(failure_); }
   void reset() override;
 
@@ -36,6 +37,7 @@ class StagedReceiver final : public CompletionSource {
   bool deliver_arrivals(Completions& out);
   bool report_failure(Completions& out);
   void refill();
+  void refill_if_due();
 
   SharedQueue& shared_;
   RecvQueue& queue_;
@@ -47,7 +49,7 @@ class StagedReceiver final : public CompletionSource {
   SpinLock refill_lock_;  // guards posting to the queue, and the rest
   bool doorbells_held_ = false;
   Buffers buffers_;
-  uint32_t next_buffer_ = 0;
+  uint64_t next_address_ = 0;
 };
 
 }  // namespace mana

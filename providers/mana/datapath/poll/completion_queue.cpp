@@ -61,8 +61,12 @@ int CompletionQueue::take_from_any_qp(Completions& out) {
   if (!out.full() && !failures_.empty()) run_failure_handler();
   do {
     if (attention_.reasons() & Attention::kAlerts) follow_alerts();
-    read_rings([&](Tracker* tracker) {
-      if (tracker && !(backlog_.empty() && serve(*tracker, out))) postpone(*tracker);
+    read_rings([&](const gdma::Cqe& cqe) MANA_INLINE_LAMBDA {
+      if (backlog_.empty() && !out.full() && take_staged_message(cqe, *out.next)) {
+        out.take();
+      } else if (Tracker* tracker = apply(cqe)) {
+        if (!(backlog_.empty() && serve(*tracker, out))) postpone(*tracker);
+      }
       return !out.full() || attention_.reasons();
     });
     if (!backlog_.empty()) serve_backlog(out);
@@ -75,8 +79,13 @@ void CompletionQueue::fail_polls(int error) {
   attention_.raise(Attention::kBroken);
 }
 
-// Applies CQEs, and gives each one's tracker (null if it was dropped) to `take`, which says whether
-// to go on.
+MANA_INLINE bool CompletionQueue::take_staged_message(const gdma::Cqe& cqe, ibv_wc& wc) {
+  const QueueName name = QueueName::in(cqe.trailer);
+  Tracker* tracker = routes_[Tracker::kRecv].find_direct(name, name.for_source());
+  return tracker && tracker->source()->try_take_message(cqe, wc);
+}
+
+// Gives each new CQE to `take`, which says whether to go on.
 template <class Take>
 MANA_INLINE void CompletionQueue::read_rings(Take take) {
   if (poll_error_) return;
@@ -88,7 +97,7 @@ MANA_INLINE void CompletionQueue::read_rings(Take take) {
       if (slot == CqRing::Slot::kEmpty) break;
       if (slot != CqRing::Slot::kNew) return fail_polls(EOVERFLOW);
       cpu::order_reads_from_device();
-      const bool go_on = take(apply(*cqe));
+      const bool go_on = take(*cqe);
       ring->is_last(*cqe) ? notifier_.start_lap(*ring) : ring->advance(*cqe);
       if (!go_on) return;
     }
@@ -96,8 +105,8 @@ MANA_INLINE void CompletionQueue::read_rings(Take take) {
 }
 
 void CompletionQueue::absorb_rings() {
-  read_rings([this](Tracker* tracker) {
-    if (tracker) postpone(*tracker);
+  read_rings([this](const gdma::Cqe& cqe) {
+    if (Tracker* tracker = apply(cqe)) postpone(*tracker);
     return true;
   });
 }

@@ -83,6 +83,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   }
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
+  bool take_staged_message(const gdma::Cqe& cqe, ibv_wc& wc);
   bool serve(Tracker& tracker, Completions& out);
   void note_any_failure(Tracker& tracker);
   template <class Take>

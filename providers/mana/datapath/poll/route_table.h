@@ -17,9 +17,10 @@ class RouteTable {
   RouteTable(const RouteTable&) = delete;
 
   // Only a tracker that takes_directly() the CQEs of this RQ.
-  MANA_INLINE Tracker* find_direct(QueueName name) const {
+  MANA_INLINE Tracker* find_direct(QueueName name) const { return find_direct(name, name); }
+  MANA_INLINE Tracker* find_direct(QueueName name, QueueName taken_as) const {
     Tracker* tracker = bucket_of(name)[0];
-    while (MANA_UNLIKELY(tracker && !tracker->takes_directly(name))) {
+    while (MANA_UNLIKELY(tracker && !tracker->takes_directly(taken_as))) {
       tracker = tracker->next_route_[0];
     }
     return tracker;

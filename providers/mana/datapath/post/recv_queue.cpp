@@ -35,7 +35,7 @@ int RecvQueue::push_any(const ibv_recv_wr& wr) {
     if (unpublished() == gdma::doorbell::kMaxWqeCount) publish();
     index_limit_ = index_ + std::min(free, gdma::doorbell::kMaxWqeCount - unpublished());
   }
-  push(index_, head_bytes_, wr.wr_id, SgeList(wr.sg_list, wr.num_sge));
+  push(ring_, records_[index_++], head_bytes_, wr.wr_id, SgeList(wr.sg_list, wr.num_sge));
   return 0;
 }
 

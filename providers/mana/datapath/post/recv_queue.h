@@ -42,12 +42,14 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
   template <class NextBuffer>
   MANA_INLINE void fill_up_to(uint32_t count, NextBuffer next_buffer) {
     const uint32_t end = tracker_.retired_index() + count;
+    const WorkRing ring = ring_;  // no store can change a copy, so it stays in registers
+    const Records<RecvRecord> records = records_;
     while (index_ != end) {
       uint32_t index = index_;
       uint32_t head_bytes = head_bytes_;
       for (uint32_t left = std::min(end - index, gdma::doorbell::kMaxWqeCount); left != 0; --left) {
         const ibv_sge sge = next_buffer();
-        push(index, head_bytes, sge.addr, SgeList(&sge, 1));
+        push(ring, records[index++], head_bytes, sge.addr, SgeList(&sge, 1));
       }
       index_ = index;
       head_bytes_ = head_bytes;
@@ -63,11 +65,11 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
   void close();
 
  private:
-  MANA_INLINE void push(uint32_t& index, uint32_t& head_bytes, uint64_t wr_id, SgeList sges) const {
-    RecvRecord& record = records_[index++];
+  static MANA_INLINE void push(const WorkRing& ring, RecvRecord& record, uint32_t& head_bytes,
+                               uint64_t wr_id, SgeList sges) {
     record.wr_id = wr_id;
     record.start_bytes = head_bytes;
-    head_bytes += ring_.store_scatter_wqe(head_bytes, 0, 0, sges, SgeCopy::kByHalves);
+    head_bytes += ring.store_scatter_wqe(head_bytes, 0, 0, sges, SgeCopy::kByHalves);
   }
 
   // Takes receives of one SGE for as long as room for them is known, and returns the first other.
@@ -75,7 +77,7 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
     uint32_t index = index_;
     uint32_t head_bytes = head_bytes_;
     while (wr && index != index_limit_ && wr->num_sge == 1) {
-      push(index, head_bytes, wr->wr_id, SgeList(wr->sg_list, 1));
+      push(ring_, records_[index++], head_bytes, wr->wr_id, SgeList(wr->sg_list, 1));
       wr = wr->next;
     }
     index_ = index;

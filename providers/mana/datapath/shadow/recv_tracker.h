@@ -60,6 +60,21 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     const bool copied = record.arrival.type != gdma::CqeType::kWriteImm;
     return {reinterpret_cast<const std::byte*>(record.wr_id), copied ? record.arrival.length : 0};
   }
+  // What apply() and report_oldest_message() do with a SEND that has no older message before it.
+  // `place` is given the message and sets the wr_id, and returns false to leave the CQE alone.
+  template <class Place>
+  MANA_INLINE bool try_place_message(const gdma::Cqe& cqe, ibv_wc& wc, Place place) {
+    using enum gdma::CqeType;
+    const gdma::CqeType type = gdma::cqe_header::Type::get(cqe.header);
+    const uint32_t index = tail();
+    if (MANA_UNLIKELY((type != kSend && type != kSendImm) || arrivals_ != 0 || !names(cqe, index)))
+      return false;
+    const std::span message(reinterpret_cast<const std::byte*>(records_[index].wr_id), cqe.detail);
+    complete(0, {cqe.detail, cqe.operand, 0, type}, wc);
+    if (MANA_UNLIKELY(!place(message, wc.wr_id))) return false;
+    retire_up_to(tail() + 1);
+    return true;
+  }
   MANA_INLINE void report_oldest_message(uint64_t wr_id, ibv_wc& wc) {
     const uint32_t index = tail();
     complete(wr_id, records_[index].arrival, wc);

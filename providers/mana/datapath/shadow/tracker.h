@@ -33,6 +33,8 @@ struct QueueName {
     return {trailer & (gdma::cqe_trailer::QueueId::kMask | gdma::cqe_trailer::IsSq::kMask)};
   }
   static constexpr QueueName none() { return {~0u}; }
+  // The name under which a tracker with a source takes CQEs directly. No trailer has it.
+  constexpr QueueName for_source() const { return {bits | 1u << 31}; }
 
   constexpr uint32_t id() const { return gdma::cqe_trailer::QueueId::get(bits); }
   constexpr bool is_sq() const { return gdma::cqe_trailer::IsSq::get(bits); }
@@ -55,6 +57,8 @@ class CompletionSource {
  public:
   // Returns false if `out` was too small, and is then called again by a later poll.
   virtual bool serve(Completions& /*out*/) { return true; }
+  // A shortcut, as RecvTracker::try_take_message() is. It may change `wc` even if it returns false.
+  virtual bool try_take_message(const gdma::Cqe& /*cqe*/, ibv_wc& /*wc*/) { return false; }
   virtual uint32_t count_completions() { return 0; }
   // Drops the completions that have not been polled.
   virtual void reset() {}
@@ -95,7 +99,7 @@ class Tracker : public Link<Backlog>, public Link<Alerted>, public Link<Failed> 
   // Only before the tracker meets its CQ.
   void serve_through(CompletionSource& source) {
     source_ = &source;
-    commonest_ = QueueName::none();
+    commonest_ = commonest_.for_source();
   }
   CompletionSource* source() const { return source_; }
 

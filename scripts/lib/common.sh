@@ -132,7 +132,7 @@ build() {
 
 # Prints the name of the RDMA device in this mana-sim. Only that device has GIDs.
 simulated_device() {
-  "$1" run --private -- sh -c 'ls -d /sys/class/infiniband/*/ports/1/gids/0' | cut -d/ -f5
+  "$1" run --private -- sh -c 'ls -d /sys/class/infiniband/*/ports/1/gid_attrs' | cut -d/ -f5
 }
 
 # run_tests TREE EXCLUDED_LABELS [CTEST_OPTION...]

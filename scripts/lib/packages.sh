@@ -10,7 +10,7 @@ readonly TEST_LIBRARY_PACKAGES=(libgtest-dev librdmacm-dev python3-psutil python
 readonly DEMO_PACKAGES=(ibverbs-utils iproute2 perftest)
 readonly APPLICATION_PACKAGES=(
   "${DEMO_PACKAGES[@]}" mandoc rdmacm-utils fio libfabric-bin libopenmpi-dev qperf gdb tshark
-  libpython3-dev python3 ucx-utils libucx-dev
+  infiniband-diags libpython3-dev python3 ucx-utils libucx-dev
   netbase # creates /etc/hosts where there is none; libfabric looks up "localhost"
 )
 # Unpacked rather than installed, since rdma-core would bring udev and start services.

@@ -13,7 +13,9 @@ add_library(mana_sim_kernel STATIC
   core/call.cpp
   core/machine.cpp
   core/network.cpp
+  discovery/counters.cpp
   discovery/netlink.cpp
+  discovery/resources.cpp
   discovery/sysfs.cpp
   uverbs/attributes.cpp
   uverbs/context.cpp

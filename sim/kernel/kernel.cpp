@@ -115,7 +115,7 @@ std::span<const std::string_view> Kernel::sysfs_roots() {
 
 std::vector<std::vector<std::byte>> Kernel::netlink(std::span<const std::byte> request,
                                                     uint32_t port_id) const {
-  return kernel::answer_netlink(parts_->machine, request, port_id);
+  return kernel::answer_netlink(parts_->machine, parts_->connections, request, port_id);
 }
 
 OpenResult Kernel::open(std::string_view node_name) {
@@ -148,6 +148,11 @@ ReadResult Kernel::read(FileId file, std::span<std::byte> into) {
 MmapResult Kernel::mmap(FileId file, uint64_t offset, uint64_t size_bytes, bool shared) {
   const auto target = parts_->machine.files.find(file);
   return target ? target->mmap(offset, size_bytes, shared) : MmapResult{EBADF};
+}
+
+bool Kernel::awaits_mmap(FileId file) const {
+  const auto target = parts_->machine.files.find<UverbsFile>(file);
+  return target && target->awaits_mmap();
 }
 
 void Kernel::close(FileId file) {

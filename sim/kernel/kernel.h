@@ -49,6 +49,8 @@ class Kernel {
   // Takes one event off an event file; from then on it counts as delivered.
   ReadResult read(FileId file, std::span<std::byte> into);
   MmapResult mmap(FileId file, uint64_t offset, uint64_t size_bytes, bool shared);
+  // Whether the file has a context, and nobody has tried to map its doorbell page.
+  bool awaits_mmap(FileId file) const;
   // The file's last descriptor, in any process, was closed.
   void close(FileId file);
   // Exit or exec. Its QPs fall silent, whoever still holds its files.

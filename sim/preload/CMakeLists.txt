@@ -17,7 +17,7 @@ target_link_libraries(mana_sim_trap PRIVATE ${ZYDIS_LIBRARY})
 
 add_library(mana_sim_preload MODULE
   connection.cpp descriptors.cpp path.cpp provider_check.cpp settings.cpp
-  doorbell_hooks.cpp file_hooks.cpp mask_hooks.cpp netlink_hooks.cpp path_hooks.cpp)
+  action_hooks.cpp file_hooks.cpp mapping_hooks.cpp mask_hooks.cpp netlink_hooks.cpp path_hooks.cpp)
 target_link_libraries(mana_sim_preload PRIVATE mana_sim_trap ${CMAKE_DL_LIBS})
 # It ends up needing no libstdc++, and is bound at once for the signal handler's sake.
 target_link_options(mana_sim_preload PRIVATE LINKER:-z,defs,-z,now,--as-needed)

@@ -22,6 +22,9 @@ const char* below(std::string_view prefix, const char* path) {
 }
 
 bool is_redirected(const char* path) {
+  if (const char* entry = below(kPciListing, path); entry && !*entry) {
+    return settings().directory[0];
+  }
   for (const char* root = settings().redirected.data(); *root; root += std::strspn(root, " ")) {
     const size_t length = std::strcspn(root, " ");
     if (below({root, length}, path)) return true;

@@ -8,6 +8,8 @@ inline constexpr char kProgramSocket[] = "program";  // for calls.h
 inline constexpr char kControlSocket[] = "control";  // for control.h
 inline constexpr char kTreeDirectory[] = "root";     // stands for / in redirected paths
 inline constexpr char kDeviceDirectory[] = "/dev/infiniband";
+// This directory is redirected, so that it lists the device, but the host's entries in it are not.
+inline constexpr char kPciListing[] = "/sys/bus/pci/devices";
 
 inline constexpr char kDirectoryVariable[] = "MANA_SIM_FABRIC_DIR";
 // The number of the `mana-sim run` that is to print what the daemon says about the program.

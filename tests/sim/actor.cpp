@@ -2,6 +2,7 @@
 // A verbs program for the scripts in this folder. It connects two QPs and then does what each
 // argument says, printing one line for each.
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,6 +46,27 @@ std::string ring_nonsense(Loopback& loop) {
   return "rung";
 }
 
+std::string map_second_page(Loopback& loop) {
+  const void* page =
+      mmap(nullptr, kPageBytes, PROT_WRITE, MAP_SHARED, loop.device.context()->cmd_fd, kPageBytes);
+  return outcome(page == MAP_FAILED ? nullptr : page);
+}
+
+// What the simulator sees of a provider whose mmap() goes straight to Linux.
+std::string drop_unmapped_context(Loopback& loop) {
+  ib_uverbs_get_context_resp response{};
+  const struct {
+    ib_uverbs_cmd_hdr header;
+    uint64_t response;
+  } request{{IB_USER_VERBS_CMD_GET_CONTEXT, sizeof request / 4, sizeof response / 4},
+            reinterpret_cast<uintptr_t>(&response)};
+  const std::string node = loop.device.context()->device->dev_name;
+  const int file = open(("/dev/infiniband/" + node).c_str(), O_RDWR);
+  const bool is_made = ::write(file, &request, sizeof request) > 0;
+  close(file);
+  return is_made ? "ok" : "failed";
+}
+
 std::string register_megabyte(Loopback& loop) {
   std::vector<char> memory(1 << 20);
   const Mr mr(
@@ -67,6 +89,13 @@ std::string wait_for_line(Loopback& /*loop*/) {
   std::string line;
   std::getline(std::cin, line);
   return "over";
+}
+
+// More than a socket holds of their descriptions.
+std::string pause_with_many_pds(Loopback& loop) {
+  std::vector<Pd> kept;
+  while (kept.size() < 999) kept.push_back(make_pd(loop.device));
+  return wait_for_line(loop);
 }
 
 // Returns once another thread is waiting for the answer to a command, so the daemon must be
@@ -108,9 +137,12 @@ std::map<std::string, Act> known_acts() {
       {"bad-key", write_with_bad_key},
       {"bad-doorbell", ring_nonsense<uint64_t>},
       {"short-doorbell", ring_nonsense<uint32_t>},
+      {"second-page", map_second_page},
+      {"unmapped-context", drop_unmapped_context},
       {"register", register_megabyte},
       {"provider", loaded_provider},
       {"pause", wait_for_line},
+      {"pause-with-many-pds", pause_with_many_pds},
       {"pid", [](Loopback&) { return std::to_string(getpid()); }},
       {"qp", [](Loopback& loop) { return std::to_string(loop.responder.number()); }},
       {"part-id",

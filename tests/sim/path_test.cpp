@@ -62,6 +62,18 @@ TEST(Paths, TheRestOfSysIsTheHosts) {
   EXPECT_FALSE(std::filesystem::exists("/sys/class/infiniband_not"));
 }
 
+TEST(Paths, TheAttributesOfAnEmptyGidExistAndCannotBeRead) {
+  for (const char* kind : {"types", "ndevs"}) {
+    const std::string path = folder_of(Device()) + "/ports/1/gid_attrs/" + kind + "/15";
+    EXPECT_TRUE(std::filesystem::is_regular_file(path));
+    FILE* file = fopen(path.c_str(), "r");
+    ASSERT_NE(file, nullptr);
+    EXPECT_EQ(fgetc(file), EOF);
+    EXPECT_EQ(errno, EINVAL);
+    fclose(file);
+  }
+}
+
 TEST(Paths, CountersAreCurrentAtEachOpen) {
   Loopback loop;
   const std::string counter = folder_of(loop.device) + "/ports/1/hw_counters/rx_bytes";

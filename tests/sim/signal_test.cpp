@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <csetjmp>
@@ -73,6 +74,23 @@ TEST_F(Signals, TheProgramsHandlerGetsItsOwnFaultsAndNoDoorbell) {
   fault_address = nullptr;
   EXPECT_TRUE(loop.write());
   EXPECT_EQ(fault_address, nullptr);
+}
+
+// As UCX and Open MPI do once they have replaced mmap() and munmap().
+TEST_F(Signals, APageFromSyscallIsADoorbellUntilSyscallUnmapsIt) {
+  const Device device;
+  const long page = syscall(SYS_mmap, nullptr, kPageBytes, PROT_WRITE, MAP_SHARED,
+                            device.context()->cmd_fd, off_t{0});
+  ASSERT_NE(page, -1) << strerror(errno);
+  ASSERT_EQ(syscall(SYS_munmap, page, kPageBytes), 0);
+  EXPECT_EQ(syscall(SYS_munmap, page + 1, kPageBytes), -1);
+  EXPECT_EQ(errno, EINVAL);
+
+  // Moving a mapping there passes no hook, so only the unmapping can have ended the watch.
+  forbidden_ = mremap(forbidden_, kPageBytes, kPageBytes, MREMAP_MAYMOVE | MREMAP_FIXED, page);
+  ASSERT_NE(forbidden_, MAP_FAILED);
+  handle_faults();
+  EXPECT_TRUE(handler_sees_fault());
 }
 
 // In a fresh process, where the device has never been open.

@@ -36,7 +36,7 @@ bool is_mana_rdma(ibv_device* device) {
   const std::string folder = device->ibdev_path;
   std::string vendor;
   std::ifstream(folder + "/device/vendor") >> vendor;
-  return vendor == "0x1414" && std::ifstream(folder + "/ports/1/gids/0");
+  return vendor == "0x1414" && std::ifstream(folder + "/ports/1/gid_attrs/types/0");
 }
 
 Context open_default() {

@@ -30,7 +30,8 @@ uint64_t mark_as_simulated(const Descriptor& descriptor) {
   return status.st_ino;
 }
 
-Files::Files(EventLoop& loop, Fabric& fabric) : loop_(loop), fabric_(fabric) {
+Files::Files(EventLoop& loop, Fabric& fabric, Reports& reports)
+    : loop_(loop), fabric_(fabric), reports_(reports) {
   fabric.outlets().set_readable = [this](FileId id, bool readable) { set_readable(id, readable); };
 }
 
@@ -38,15 +39,16 @@ Files::~Files() {
   while (!pipes_.empty()) remove(pipes_.begin()->first);
 }
 
-Descriptor Files::add(FileId id, dev_t device_number) {
+Descriptor Files::add(FileId id, dev_t device_number, Subject opener) {
   auto file = std::make_shared<OpenFile>(fabric_.kernel(), id, device_number);
   DescriptorPair ends = make_pipe_to_program();
   const uint64_t inode = mark_as_simulated(ends.program_end);
   Pipe& pipe = pipes_[inode];
   pipe.file = std::move(file);
   pipe.write_end = std::move(ends.daemon_end);
-  pipe.watch.emplace(loop_, pipe.write_end.get(),
-                     EventLoop::Handlers{.on_hangup = [this, inode] { remove(inode); }});
+  pipe.watch.emplace(
+      loop_, pipe.write_end.get(),
+      EventLoop::Handlers{.on_hangup = [this, inode, opener] { on_last_close(inode, opener); }});
   write_ends_[id] = pipe.write_end.get();
   correct_token(id);
   return std::move(ends.program_end);
@@ -76,6 +78,18 @@ void Files::set_readable(FileId id, bool readable) {
     readable_.erase(id);
   }
   correct_token(id);
+}
+
+// Every provider maps its doorbell page at once. If the call goes to Linux instead, the pipe
+// refuses it and the provider closes the device, which is all that can be seen from here.
+void Files::on_last_close(uint64_t inode, Subject opener) {
+  if (fabric_.kernel().awaits_mmap(pipes_.at(inode).file->id())) {
+    reports_.note(opener,
+                  "the device was closed before its doorbell page was mapped. If it failed to open "
+                  "with ENODEV, the program's mmap() bypasses LD_PRELOAD, as it does with "
+                  "UCX_MEM_MMAP_HOOK_MODE=reloc");
+  }
+  remove(inode);
 }
 
 void Files::remove(uint64_t inode) {

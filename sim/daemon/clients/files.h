@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "sim/daemon/fabric/fabric.h"
+#include "sim/daemon/fabric/reports.h"
 #include "sim/daemon/host/event_loop.h"
 
 namespace mana::sim::host {
@@ -34,11 +35,11 @@ class OpenFile {
 // The pipes that stand for those files in programs, as sim/protocol/files.h describes them.
 class Files {
  public:
-  Files(EventLoop& loop, Fabric& fabric);
+  Files(EventLoop& loop, Fabric& fabric, Reports& reports);
   ~Files();
 
   // Returns the program's end. If it throws, the file has been closed.
-  Descriptor add(FileId id, dev_t device_number);
+  Descriptor add(FileId id, dev_t device_number, Subject opener);
   // By the inode number of its pipe; null if there is none.
   std::shared_ptr<OpenFile> find(uint64_t inode) const;
   // A program takes the token before it reads, so it may have to be put back afterwards.
@@ -52,10 +53,12 @@ class Files {
   };
 
   void set_readable(FileId id, bool readable);
+  void on_last_close(uint64_t inode, Subject opener);
   void remove(uint64_t inode);
 
   EventLoop& loop_;
   Fabric& fabric_;
+  Reports& reports_;
   std::unordered_set<FileId> readable_;
   std::unordered_map<FileId, int> write_ends_;
   std::unordered_map<uint64_t, Pipe> pipes_;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <unordered_map>
 
@@ -21,9 +22,10 @@ class NetlinkSockets {
   struct Socket {
     Descriptor descriptor;
     std::optional<EventLoop::Watch> watch;
+    std::deque<std::vector<std::byte>> unsent;  // the rest of a long answer
   };
 
-  void answer(uint32_t port_id);
+  void serve(uint32_t port_id);
 
   EventLoop& loop_;
   const Kernel& kernel_;

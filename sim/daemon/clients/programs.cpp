@@ -26,7 +26,7 @@ Programs::Programs(EventLoop& loop, Fabric& fabric, Reports& reports, std::strin
       fabric_(fabric),
       reports_(reports),
       tree_(std::move(tree_root), fabric.kernel()),
-      files_(loop, fabric),
+      files_(loop, fabric, reports),
       doorbells_(loop, fabric, reports),
       netlink_sockets_(loop, fabric.kernel()) {
   fabric.outlets().trace_command = [this](const CommandTrace& command) { trace(command); };
@@ -154,14 +154,14 @@ Programs::Outcome Programs::perform_on_file(Process& process, const Request& req
 Programs::Outcome Programs::open(std::string_view node_name) {
   const OpenResult result = fabric_.kernel().open(node_name);
   if (result.error) return {{.error = result.error}};
-  return {.descriptor = files_.add(result.file, device_number(node_name))};
+  return {.descriptor = files_.add(result.file, device_number(node_name), caller_->subject())};
 }
 
 Programs::Outcome Programs::finish_command(const CallResult& result) {
   if (!result.new_file) return {{.error = result.error}};
   const NewFile& made = *result.new_file;
   return {{.number_address = made.number_address, .number_size_bytes = made.number_size_bytes},
-          files_.add(made.file, 0)};
+          files_.add(made.file, 0, caller_->subject())};
 }
 
 Programs::Outcome Programs::read(Process& process, FileId file, const Request& request) {
@@ -177,7 +177,10 @@ Programs::Outcome Programs::map(Process& process, const std::shared_ptr<OpenFile
                                 const Request& request) {
   const MmapResult result =
       fabric_.kernel().mmap(file->id(), request.argument, request.size_bytes, request.shared);
-  if (result.error) return {{.error = result.error}};
+  if (result.error) {
+    reports_.note(process.subject(), fmt::format("cannot map a doorbell page: {}", result.reason));
+    return {{.error = result.error}};
+  }
   reports_.assign_page(result.doorbell_page, process.subject());
   return {.descriptor = doorbells_.map(file, result.doorbell_page)};
 }

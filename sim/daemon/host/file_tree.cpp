@@ -11,6 +11,16 @@
 
 namespace mana::sim::host {
 
+FileTree::FileTree(std::string root, const Kernel& kernel)
+    : root_(std::move(root)), kernel_(kernel) {
+  std::error_code no_bus;
+  for (const auto& device : std::filesystem::directory_iterator(kPciListing, no_bus)) {
+    std::error_code unplugged;
+    const std::filesystem::path target = canonical(device.path(), unplugged);
+    if (!unplugged) host_pci_devices_[device.path()] = {true, target};
+  }
+}
+
 void FileTree::refresh() {
   const Entries wanted = wanted_entries();
   std::erase_if(written_, [&](const auto& old) {
@@ -27,10 +37,14 @@ void FileTree::refresh() {
 }
 
 FileTree::Entries FileTree::wanted_entries() const {
-  Entries entries;
+  // The program's own reads must fail, those inside libc too. A namespace file's do, with EINVAL.
+  const Entry unreadable{true, "/proc/self/ns/mnt"};
+  Entries entries = host_pci_devices_;
   for (SysfsEntry& entry : kernel_.sysfs()) {
-    entries["/sys/" + entry.path] = {entry.kind == SysfsEntry::Kind::kLink,
-                                     std::move(entry.content)};
+    entries["/sys/" + entry.path] =
+        entry.kind == SysfsEntry::Kind::kUnreadable
+            ? unreadable
+            : Entry{entry.kind == SysfsEntry::Kind::kLink, std::move(entry.content)};
   }
   for (const DeviceNode& node : kernel_.device_nodes()) {
     entries[std::string(kDeviceDirectory) + '/' + node.name] = {};

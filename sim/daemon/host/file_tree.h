@@ -12,7 +12,7 @@ namespace mana::sim::host {
 // Nothing is written until a program looks.
 class FileTree {
  public:
-  FileTree(std::string root, const Kernel& kernel) : root_(std::move(root)), kernel_(kernel) {}
+  FileTree(std::string root, const Kernel& kernel);
 
   // Writes what has changed. Throws std::system_error.
   void refresh();
@@ -31,6 +31,7 @@ class FileTree {
 
   std::string root_;
   const Kernel& kernel_;
+  Entries host_pci_devices_;  // as links out of the tree
   Entries written_;
 };
 

@@ -42,6 +42,7 @@ class ConnectionManager {
   void address_moved(const IpAddress& address);
   void remove_device();
   std::vector<CmIdStatus> status() const;
+  const std::map<uint32_t, CmId>& ids() const { return ids_; }
 
   // handshake.cpp
   void connect(CmId& id, const rdma_ucm_conn_param& offer, const rdma_ucm_ece& ece);

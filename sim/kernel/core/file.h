@@ -28,7 +28,7 @@ class File {
   }
   virtual ReadResult read(std::span<std::byte> /*into*/) { return {EINVAL}; }
   virtual MmapResult mmap(uint64_t /*offset*/, uint64_t /*size_bytes*/, bool /*shared*/) {
-    return {ENODEV};
+    return {.error = ENODEV, .reason = "the descriptor is not a uverbs device's"};
   }
   // Closing is these two in turn, after which objects may still refer to the file.
   virtual void silence() {}  // the host hears no more about it

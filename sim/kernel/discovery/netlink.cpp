@@ -10,6 +10,8 @@
 #include <cstring>
 #include <map>
 
+#include "sim/kernel/discovery/counters.h"
+#include "sim/kernel/discovery/resources.h"
 #include "uapi/mana_abi.h"
 
 namespace mana::sim::kernel {
@@ -18,9 +20,13 @@ namespace {
 // One request, and the datagrams that answer it.
 class NetlinkExchange {
  public:
-  NetlinkExchange(const Machine& machine, const nlmsghdr& request, uint32_t port_id,
-                  std::vector<Datagram>& replies)
-      : machine_(machine), request_(request), port_id_(port_id), replies_(replies) {}
+  NetlinkExchange(const Machine& machine, const ConnectionManager& connections,
+                  const nlmsghdr& request, uint32_t port_id, std::vector<Datagram>& replies)
+      : machine_(machine),
+        connections_(connections),
+        request_(request),
+        port_id_(port_id),
+        replies_(replies) {}
 
   void run() {
     if (!(request_.nlmsg_flags & NLM_F_REQUEST)) return;
@@ -56,6 +62,18 @@ class NetlinkExchange {
         return get_character_device();
       case RDMA_NLDEV_CMD_SYS_GET:
         return get_system();
+      case RDMA_NLDEV_CMD_RES_GET:
+        return get_summaries();
+      case RDMA_NLDEV_CMD_STAT_GET:
+        return get_statistics();
+      case RDMA_NLDEV_CMD_RES_PD_GET:
+      case RDMA_NLDEV_CMD_RES_CQ_GET:
+      case RDMA_NLDEV_CMD_RES_QP_GET:
+      case RDMA_NLDEV_CMD_RES_CM_ID_GET:
+      case RDMA_NLDEV_CMD_RES_MR_GET:
+      case RDMA_NLDEV_CMD_RES_CTX_GET:
+      case RDMA_NLDEV_CMD_RES_SRQ_GET:
+        return get_resources();
       default:
         refuse(EOPNOTSUPP, "not modelled");
     }
@@ -77,6 +95,11 @@ class NetlinkExchange {
     refuse(EINVAL, "there is no device {}", index);
   }
 
+  const Port& named_port() const {
+    return machine_.network.port(
+        mnl_attr_get_u32(attribute(RDMA_NLDEV_ATTR_PORT_INDEX, MNL_TYPE_U32)));
+  }
+
   void get_devices() {
     if (!is_dump()) return describe(named_device());
     for (const Device& device : machine_.present_devices()) describe(device);
@@ -84,10 +107,7 @@ class NetlinkExchange {
 
   void get_ports() {
     const Device& device = named_device();
-    if (!is_dump()) {
-      const uint32_t number = mnl_attr_get_u32(attribute(RDMA_NLDEV_ATTR_PORT_INDEX, MNL_TYPE_U32));
-      return describe(device, machine_.network.port(number));
-    }
+    if (!is_dump()) return describe(device, named_port());
     for (const Port& port : machine_.network.ports()) describe(device, port);
   }
 
@@ -103,7 +123,7 @@ class NetlinkExchange {
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, machine_.network.ports().size());
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_CAP_FLAGS, device.capability_flags);
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_NODE_GUID, be64toh(device.guid));
-    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, 0);
+    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, be64toh(device.guid));
     mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, Device::kNodeTypeAdapter);
     if (device.has_rdma) mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_DEV_PROTOCOL, "roce");
     send();
@@ -117,6 +137,82 @@ class NetlinkExchange {
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_NDEV_INDEX, port.net_device.index);
     mnl_attr_put_strz_check(reply, sizeof(buffer_), RDMA_NLDEV_ATTR_NDEV_NAME,
                             port.net_device.name.c_str());
+    send();
+  }
+
+  void get_summaries() {
+    if (!is_dump()) return summarize(named_device());
+    for (const Device& device : machine_.present_devices()) summarize(device);
+  }
+
+  void summarize(const Device& device) {
+    nlmsghdr* reply = begin_about(device);
+    nlattr* summary = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_RES_SUMMARY);
+    for (const ResourceTable& table : list_resources(machine_, connections_, device)) {
+      nlattr* entry = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY);
+      mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME, table.name);
+      mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR, table.entries.size());
+      mnl_attr_nest_end(reply, entry);
+    }
+    mnl_attr_nest_end(reply, summary);
+    send();
+  }
+
+  // Whether the resource has the value that the request gives for this attribute.
+  bool matches(const Resource& resource, uint16_t type) const {
+    const uint32_t wanted = mnl_attr_get_u32(attribute(type, MNL_TYPE_U32));
+    const auto found = resource.find(type);
+    return found != resource.end() && parse_prefix<uint32_t>(found->second) == wanted;
+  }
+
+  static void put(nlmsghdr* reply, const Resource& resource) {
+    for (const auto& [type, value] : resource)
+      mnl_attr_put(reply, type, value.size(), value.data());
+  }
+
+  void get_resources() {
+    const Device& device = named_device();
+    const auto tables = list_resources(machine_, connections_, device);
+    const ResourceTable& table =
+        *std::ranges::find(tables, RDMA_NL_GET_OP(request_.nlmsg_type), &ResourceTable::command);
+    if (is_dump()) return dump(device, table);
+    for (const Resource& resource : table.entries) {
+      if (!matches(resource, table.id_attribute)) continue;
+      put(begin_about(device), resource);
+      return send();
+    }
+    refuse(ENOENT, "there is no such resource");
+  }
+
+  void dump(const Device& device, const ResourceTable& table) {
+    const bool is_for_port = attributes_.contains(RDMA_NLDEV_ATTR_PORT_INDEX);
+    for (const Resource& resource : table.entries) {
+      if (is_for_port && !matches(resource, RDMA_NLDEV_ATTR_PORT_INDEX)) continue;
+      nlmsghdr* reply = begin_about(device);
+      nlattr* entries = mnl_attr_nest_start(reply, table.table_attribute);
+      nlattr* entry = mnl_attr_nest_start(reply, table.entry_attribute);
+      put(reply, resource);
+      mnl_attr_nest_end(reply, entry);
+      mnl_attr_nest_end(reply, entries);
+      send();
+    }
+  }
+
+  void get_statistics() {
+    const Device& device = named_device();
+    if (is_dump()) return;  // of the counters of QPs or MRs, which mana_ib does not keep
+    if (attributes_.contains(RDMA_NLDEV_ATTR_STAT_RES)) refuse(EOPNOTSUPP, "only ports count");
+    const Port& port = named_port();
+    nlmsghdr* reply = begin_about(device);
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, port.number);
+    nlattr* counters = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
+    for (const auto& [name, value] : port_counters(machine_, device, port)) {
+      nlattr* entry = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY);
+      mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, name.c_str());
+      mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE, value);
+      mnl_attr_nest_end(reply, entry);
+    }
+    mnl_attr_nest_end(reply, counters);
     send();
   }
 
@@ -176,17 +272,18 @@ class NetlinkExchange {
   }
 
   const Machine& machine_;
+  const ConnectionManager& connections_;
   const nlmsghdr& request_;
   uint32_t port_id_;
   std::vector<Datagram>& replies_;
   std::map<uint16_t, const nlattr*> attributes_;
-  alignas(nlmsghdr) std::array<std::byte, 512> buffer_{};
+  alignas(nlmsghdr) std::array<std::byte, 4096> buffer_{};
 };
 
 }  // namespace
 
-std::vector<Datagram> answer_netlink(const Machine& machine, std::span<const std::byte> request,
-                                     uint32_t port_id) {
+std::vector<Datagram> answer_netlink(const Machine& machine, const ConnectionManager& connections,
+                                     std::span<const std::byte> request, uint32_t port_id) {
   std::vector<Datagram> replies;
   while (request.size() >= sizeof(nlmsghdr)) {
     const size_t size_bytes = parse_prefix<nlmsghdr>(request).nlmsg_len;
@@ -194,7 +291,8 @@ std::vector<Datagram> answer_netlink(const Machine& machine, std::span<const std
     // libmnl wants each message aligned, and padded at its end.
     std::vector<uint32_t> words(MNL_ALIGN(size_bytes) / sizeof(uint32_t));
     std::memcpy(words.data(), request.data(), size_bytes);
-    NetlinkExchange(machine, *reinterpret_cast<const nlmsghdr*>(words.data()), port_id, replies)
+    NetlinkExchange(machine, connections, *reinterpret_cast<const nlmsghdr*>(words.data()), port_id,
+                    replies)
         .run();
     request = request.subspan(std::min<size_t>(MNL_ALIGN(size_bytes), request.size()));
   }

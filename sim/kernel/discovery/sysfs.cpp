@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "sim/kernel/discovery/sysfs.h"
 
+#include <fmt/ranges.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/rdma_user_cm.h>
 
-#include "sim/adapter/adapter.h"
+#include "sim/kernel/discovery/counters.h"
 #include "uapi/mana_abi.h"
 
 namespace mana::sim::kernel {
 namespace {
 
+constexpr uint16_t kVendor = uapi::kPciVendor;
+constexpr uint16_t kDevice = uapi::kPciVirtualFunction;
 constexpr std::string_view kPciSlot = "7870:00:00.0";
 constexpr std::string_view kPciFunction = "devices/pci7870:00/7870:00:00.0";
 
-// mana_ib's counters for what the model never meets, congestion above all.
-constexpr std::array kIdlePortCounters{"nak_inv_read",    "general_hw_error",
-                                       "received_cnps",   "num_qps_congested",
-                                       "rate_inc_events", "num_qps_recovered"};
+// mana_ib's counters of congestion, which the model never meets.
 constexpr std::array kIdleDeviceCounters{"sent_cnps",           "received_ecns",
                                          "received_cnp_count",  "qp_congested_events",
                                          "qp_recovered_events", "rate_inc_events"};
@@ -34,6 +34,14 @@ class Directory {
   void file(std::string_view name, int64_t number) const { file(name, std::to_string(number)); }
   void counter(std::string_view name, uint64_t value) const {
     entries_.push_back({SysfsEntry::Kind::kCounter, path_of(name), std::to_string(value) + '\n'});
+  }
+  void binary(std::string_view name, std::span<const std::byte> bytes) const {
+    entries_.push_back({SysfsEntry::Kind::kFile,
+                        path_of(name),
+                        {reinterpret_cast<const char*>(bytes.data()), bytes.size()}});
+  }
+  void unreadable(std::string_view name) const {
+    entries_.push_back({SysfsEntry::Kind::kUnreadable, path_of(name)});
   }
   void link(std::string_view name, const Directory& target) const {
     std::string way;
@@ -58,14 +66,30 @@ std::string hex_groups(std::span<const std::byte> bytes, size_t group_bytes) {
   return text;
 }
 
-void describe_function(const Machine& machine, const Directory& function) {
-  constexpr uint16_t kVendor = uapi::kPciVendor;
-  constexpr uint16_t kDevice = uapi::kPciVirtualFunction;
-  const std::string alias =
-      fmt::format("pci:v{:08X}d{:08X}sv{:08X}sd00000000bc02sc00i00", kVendor, kDevice, kVendor);
+// What hwloc, lspci and DPDK read of every function that they find on the bus.
+void describe_pci_header(const Directory& function) {
+  constexpr uint32_t kEthernetClass = 0x02'0000;
+  std::array<uint32_t, 16> header{};
+  header[0] = kVendor | uint32_t{kDevice} << 16;
+  header[2] = kEthernetClass << 8;
+  header[11] = kVendor;  // of the subsystem
+  function.binary("config", bytes_of(header));
   function.file("vendor", fmt::format("{:#06x}", kVendor));
   function.file("device", fmt::format("{:#06x}", kDevice));
-  function.file("class", "0x020000");
+  function.file("subsystem_vendor", fmt::format("{:#06x}", kVendor));
+  function.file("subsystem_device", "0x0000");
+  function.file("class", fmt::format("{:#08x}", kEthernetClass));
+  function.file("revision", "0x00");
+  function.file("irq", 0);
+  // Six BARs and the ROM, none of which a program could map here.
+  const std::vector unassigned(7, fmt::format("{0:#018x} {0:#018x} {0:#018x}", 0));
+  function.file("resource", fmt::format("{}", fmt::join(unassigned, "\n")));
+}
+
+void describe_function(const Machine& machine, const Directory& function) {
+  const std::string alias =
+      fmt::format("pci:v{:08X}d{:08X}sv{:08X}sd00000000bc02sc00i00", kVendor, kDevice, kVendor);
+  describe_pci_header(function);
   function.file("numa_node", -1);
   function.file("modalias", alias);
   function.file("uevent", fmt::format("DRIVER=mana\nPCI_CLASS=20000\nPCI_ID={:04X}:{:04X}\n"
@@ -82,24 +106,21 @@ void describe_function(const Machine& machine, const Directory& function) {
 }
 
 void describe_gids(const Port& port, const Directory& directory) {
+  const Directory types = directory / "gid_attrs/types";
+  const Directory interfaces = directory / "gid_attrs/ndevs";
   for (uint32_t index = 0; index < Port::kGidSlots; ++index) {
     const std::string name = std::to_string(index);
     const std::optional<GidEntry>& gid = port.gids[index];
     const IpAddress address = gid ? gid->address : IpAddress{};
     (directory / "gids").file(name, hex_groups(bytes_of(address), 2));
-    if (!gid) continue;
-    (directory / "gid_attrs/types").file(name, "RoCE v2");
-    (directory / "gid_attrs/ndevs").file(name, gid->net_device.name);
+    if (gid) {
+      types.file(name, "RoCE v2");
+      interfaces.file(name, gid->net_device.name);
+    } else {
+      types.unreadable(name);
+      interfaces.unreadable(name);
+    }
   }
-}
-
-void describe_counters(const Counters& counters, const Directory& directory) {
-  for (const NamedCounter& counter : named_counters()) {
-    directory.counter(counter.name, counters.*counter.value);
-  }
-  directory.counter("dup_rx_requests", counters.responder_dup_request);
-  directory.file("current_rate", 100'000);
-  for (const char* name : kIdlePortCounters) directory.file(name, 0);
 }
 
 void describe_port(const Machine& machine, const Device& device, const Port& port,
@@ -116,17 +137,18 @@ void describe_port(const Machine& machine, const Device& device, const Port& por
   directory.file("sm_lid", "0x0");
   directory.file("sm_sl", 0);
   (directory / "pkeys").file("0", fmt::format("{:#x}", Port::kPkey));
-  if (!device.has_rdma) return;
-  describe_gids(port, directory);
-  if (machine.features.port_counters) {
-    describe_counters(machine.adapter.counters(port.number), directory / "hw_counters");
+  for (const auto& [name, value] : port_counters(machine, device, port)) {
+    (directory / "hw_counters").counter(name, value);
   }
+  if (device.has_rdma) return describe_gids(port, directory);
+  // Its GID table is empty, but ibstat gives up on every device if it cannot read this file.
+  (directory / "gids").file("0", hex_groups(bytes_of(IpAddress{}), 2));
 }
 
 void describe_device(const Machine& machine, const Device& device, const Directory& directory) {
   directory.file("node_type", "1: CA");
   directory.file("node_guid", hex_groups(bytes_of(device.guid), 2));
-  directory.file("sys_image_guid", "0000:0000:0000:0000");
+  directory.file("sys_image_guid", hex_groups(bytes_of(device.guid), 2));
   directory.file("node_desc", "");
   directory.file("fw_ver", "");
   directory.file("uevent", "NAME=" + device.name);

@@ -38,6 +38,7 @@ struct ReadResult {
 struct MmapResult {
   int error = 0;
   uint32_t doorbell_page = 0;  // the adapter's number for it
+  const char* reason = "";     // for the error
 };
 
 }  // namespace mana::sim

@@ -21,7 +21,8 @@ struct DeviceNode {
 struct SysfsEntry {
   enum class Kind {
     kFile,
-    kCounter,  // a file that changes without Host::sysfs_changed(): reread it on open
+    kCounter,     // a file that changes without Host::sysfs_changed(): reread it on open
+    kUnreadable,  // a file that can be opened, and whose reads fail with EINVAL
     kLink,
   };
   Kind kind;

@@ -56,6 +56,7 @@ uint32_t Context::next_handle(const Object& object) const {
 
 void Context::insert(uint32_t handle, std::shared_ptr<Object> object) {
   weight_ += object->weight();
+  object->serial = ++driver.last_serial;
   if (handle == objects_.size()) {
     objects_.emplace_back();
   } else {

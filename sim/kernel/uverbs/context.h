@@ -16,6 +16,9 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   PageId doorbell_page() const { return doorbell_page_; }
+  int pid() const { return pid_; }
+  // By handle, with null for a free one.
+  std::span<const std::shared_ptr<Object>> objects() const { return objects_; }
 
   // Gives the object a handle, unless `announce(handle)` refuses.
   template <class Announce>

@@ -34,6 +34,7 @@ struct Driver {
   std::unordered_map<ProcessId, uint64_t> pinned_bytes;  // no entry is 0
   std::map<uint32_t, std::weak_ptr<PortClaim>> port_claims;
 
+  uint32_t last_serial = 0;
   uint64_t commands = 0;
   uint64_t failing_command = 0;
   int injected_error = 0;

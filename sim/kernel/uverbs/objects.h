@@ -39,6 +39,8 @@ struct Object {
   virtual ~Object() = default;
   // How much of its context's allowance it takes.
   virtual size_t weight() const { return 1; }
+
+  uint32_t serial = 0;  // unique in the machine; `rdma resource` names it by this
 };
 
 struct Pd final : Object {
@@ -85,6 +87,8 @@ struct Ah final : Object {
 
 struct Cq final : Object {
   static constexpr const char* kName = "CQ";
+  // mana_ib never fills in the size that the core reports back.
+  static constexpr uint32_t kReportedEntries = 0;
   uint64_t user_handle = 0;
   EventSource<ib_uverbs_comp_event_desc> completions;
   Undo pin;

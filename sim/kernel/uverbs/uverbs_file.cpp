@@ -20,9 +20,11 @@ void UverbsFile::write(Call& call, UserRange data) {
 }
 
 MmapResult UverbsFile::mmap(uint64_t offset, uint64_t size_bytes, bool shared) {
-  if (driver.machine.removed) return {EIO};
-  if (!context || offset != 0 || size_bytes == 0 || size_bytes > kPageBytes || !shared) {
-    return {EINVAL};
+  has_seen_mmap_ = true;
+  if (driver.machine.removed) return {.error = EIO, .reason = "the device was removed"};
+  if (!context) return {.error = EINVAL, .reason = "the file has no context"};
+  if (offset != 0 || size_bytes == 0 || size_bytes > kPageBytes || !shared) {
+    return {.error = EINVAL, .reason = "it takes MAP_SHARED, offset 0 and at most one page"};
   }
   return {0, context->doorbell_page()};
 }

@@ -15,10 +15,14 @@ class UverbsFile final : public File {
   void write(Call& call, UserRange data) override;
   MmapResult mmap(uint64_t offset, uint64_t size_bytes, bool shared) override;
   void release() override { context.reset(); }
+  bool awaits_mmap() const { return context && !has_seen_mmap_; }
 
   Driver& driver;
   const Device& device;
   std::unique_ptr<Context> context;
+
+ private:
+  bool has_seen_mmap_ = false;
 };
 
 }  // namespace mana::sim::kernel

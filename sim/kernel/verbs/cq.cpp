@@ -13,9 +13,6 @@ namespace {
 constexpr uint32_t kCqFlags =
     IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 
-// mana_ib never fills in the size that the core reports back.
-constexpr uint32_t kReportedEntries = 0;
-
 struct CqArguments {
   uint64_t user_handle;
   uint32_t entries;
@@ -76,7 +73,7 @@ CqArguments cq_arguments_of(const Request& request) {
 void create_cq_by_write(const WriteCommand& command) {
   const auto cq = make_cq(command, cq_arguments_of(command.request<ib_uverbs_create_cq>()));
   command.context().add(command.call, cq, [&](uint32_t handle) {
-    command.respond(ib_uverbs_create_cq_resp{handle, kReportedEntries});
+    command.respond(ib_uverbs_create_cq_resp{handle, Cq::kReportedEntries});
   });
 }
 
@@ -86,7 +83,7 @@ void create_cq_by_extended_write(const WriteCommand& command) {
   if (request.comp_mask || request.reserved) refuse(EINVAL, "reserved fields are set");
   command.context().add(
       command.call, make_cq(command, cq_arguments_of(request)), [&](uint32_t handle) {
-        command.respond(Response{.base = {handle, kReportedEntries},
+        command.respond(Response{.base = {handle, Cq::kReportedEntries},
                                  .response_length = command.response_length<Response>()});
       });
 }
@@ -98,7 +95,7 @@ void create_cq_by_method(const Method& method) {
                                    attributes.value<uint32_t>(UVERBS_ATTR_CREATE_CQ_CQE),
                                    attributes.value<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR),
                                    attributes.descriptor(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL)});
-  attributes.put(UVERBS_ATTR_CREATE_CQ_RESP_CQE, kReportedEntries);
+  attributes.put(UVERBS_ATTR_CREATE_CQ_RESP_CQE, Cq::kReportedEntries);
   method.context().add(method.call, cq, [&](uint32_t handle) {
     attributes.put_handle(UVERBS_ATTR_CREATE_CQ_HANDLE, handle);
   });

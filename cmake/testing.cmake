@@ -7,6 +7,9 @@ find_package(GTest REQUIRED)
 set(MANA_REFERENCE_PREFIX "" CACHE PATH
     "An rdma-core 65 with Microsoft's provider, for the tests that compare with it")
 
+# Runs the command that follows it in a network namespace of its own.
+set(OWN_NETWORK ${PROJECT_SOURCE_DIR}/tests/contract/own_network)
+
 # mana_test_program(NAME SOURCES file... [LIBRARIES target...]) builds a GoogleTest program.
 function(mana_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")

@@ -22,6 +22,11 @@ add_library(mana_objects OBJECT
   kernel/method.cpp
   kernel/pages.cpp
   kernel/threads.cpp
+  soft/datagram_batch.cpp
+  soft/datagram_format.cpp
+  soft/datagram_levels.cpp
+  soft/datagram_queues.cpp
+  soft/datagram_socket.cpp
   soft/regions.cpp
   soft/events.cpp
   soft/shared_queue.cpp
@@ -42,6 +47,8 @@ add_library(mana_objects OBJECT
   verbs/memory/window.cpp
   verbs/provider.cpp
   verbs/qp/address_handle.cpp
+  verbs/qp/datagram_posting.cpp
+  verbs/qp/datagram_qp.cpp
   verbs/qp/ethernet.cpp
   verbs/qp/posting.cpp
   verbs/qp/qp_plan.cpp

@@ -23,12 +23,10 @@ LEFT_OUT = {
     "dmabuf|cuda|huge": PROFILES,
     # It needs an SRQ. In skipping, it frees its allocator before the CQ that has to call it.
     "test_mem_align_srq_excq_rc_traffic": PROFILES,
-    # It fails instead of skipping without UD.
-    "test_rdmacm_async_udp_traffic": ["legacy", "extended"],
     # They fail instead of skipping where a memory window can be allocated but not bound.
     r"MWTest\.test_(invalidate_)?mw_type": ["extended", "proposed"],
     # It expects sends to have completed without waiting for them, and so races with the adapter.
-    "test_resize_cq": ["proposed"],
+    "test_resize_cq": PROFILES,
 }
 
 

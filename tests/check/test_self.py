@@ -10,8 +10,10 @@ from harness.check import PATIENT_CHECK, all_checks, named, problems, report
 from harness.fabric import DEVICE, on_microsoft
 from harness.processes import run, sh, start, words
 
-NEED_PROPOSALS = """ud-send ud-immediate fast-registration local-invalidate send-invalidate
-    mmq-order failing-invalidate"""
+# A UD QP takes a UDP port.
+pytestmark = pytest.mark.usefixtures("network")
+
+NEED_PROPOSALS = "fast-registration local-invalidate send-invalidate mmq-order failing-invalidate"
 
 
 def passes(profile, abilities, skipped, **env):
@@ -27,17 +29,17 @@ def passes(profile, abilities, skipped, **env):
 
 
 def test_oldest():
-    details = passes("oldest", "rc", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
+    details = passes("oldest", "rc ud", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert "no error CQEs" in details["remote-error"]
 
 
 def test_legacy():
-    details = passes("legacy", "rc", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
+    details = passes("legacy", "rc ud", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert details["remote-error"] == ""
 
 
 def test_extended():
-    abilities = "rc uc extended-wqes device-memory memory-windows pd-numbers"
+    abilities = "rc uc ud extended-wqes device-memory memory-windows pd-numbers"
     passes("extended", abilities, NEED_PROPOSALS, MANA_WQE_FORMAT="extended")
 
 
@@ -48,13 +50,13 @@ def test_proposed():
 
 def test_text_tells_the_same():
     run(
-        SIM, "run --profile extended --", PATIENT_CHECK, "--only send --only ud-send --port 2"
+        SIM, "run --profile extended --", PATIENT_CHECK, "--only send --only mmq-order --port 2"
     ).says(
         r"^  provider .*libmana.so.* \(libmana\)$",
         "^  WQE format +legacy$",
         f"^Self-test on {DEVICE} port 2, from 127.0.0.2 to 127.0.0.2$",
         "^  ok +send ",
-        "^  skipped +ud-send +needs ud$",
+        "^  skipped +mmq-order +needs fast-registration$",
         "^Checks: 1 passed, 0 failed, 1 skipped",
     )
 

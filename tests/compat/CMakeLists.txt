@@ -38,7 +38,10 @@ else()
   set(reference none)
 endif()
 
-foreach(program readme_table request_stream dpdk_order)
+# It makes a UD QP, which takes a UDP port.
+mana_test(compat.readme_table COMMAND
+  ${OWN_NETWORK} ${here}/compare ${reference} ${ours} $<TARGET_FILE:compat_readme_table>)
+foreach(program request_stream dpdk_order)
   mana_test(compat.${program} COMMAND
     ${here}/compare ${reference} ${ours} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/compat_${program})
 endforeach()

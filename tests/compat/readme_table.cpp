@@ -150,8 +150,12 @@ bool has_fast_registration(ibv_context* context) {
 
 std::string proposals_on(sim::Profile profile) {
   const Loop loop({.profile = profile});
-  return yes_or_no({has_fast_registration(loop.device.context()),
-                    loop.can_create({.send_sges = 1, .type = IBV_QPT_UD})});
+  return yes_or_no({has_fast_registration(loop.device.context())});
+}
+
+std::string datagrams() {
+  const Loop loop({.profile = sim::Profile::kExtended});
+  return loop.can_create({.send_sges = 1, .type = IBV_QPT_UD}) ? "in software" : "no";
 }
 
 std::string proposals() {
@@ -176,7 +180,8 @@ Column observed_column() {
       {"A request posted in ERR", posting_in_error()},
       {"`IBV_WR_SEND_WITH_INV`", sending_with_invalidate()},
       {"Local invalidation, and the adapter's extended request format", extended_format()},
-      {"Fast registration, UD", proposals()},
+      {"UD", datagrams()},
+      {"Fast registration", proposals()},
   };
 }
 

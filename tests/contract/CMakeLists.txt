@@ -9,7 +9,8 @@ mana_test_program(contract_test LIBRARIES test_fixture SOURCES
   rc/violations_test.cpp
   extended/builders_test.cpp extended/domains_test.cpp extended/inline_test.cpp
   extended/poll_batch_test.cpp extended/resize_test.cpp
-  device/memory_test.cpp device/ports_test.cpp device/uc_test.cpp device/ud_test.cpp)
+  device/memory_test.cpp device/ports_test.cpp device/uc_test.cpp device/ud_test.cpp
+  device/udp_test.cpp)
 
 if(NOT MANA_SIM)
   return()
@@ -25,17 +26,23 @@ target_compile_definitions(contract_sim_test PRIVATE
   MANA_SIM_PROGRAM="$<TARGET_FILE:mana-sim>"
   MANA_FEATURES_PAGE="${PROJECT_SOURCE_DIR}/docs/features.md")
 
+# A UD QP may take a UDP port, so the suites that make one stay off the host's network.
 foreach(profile oldest legacy extended proposed)
-  mana_suite(contract.${profile} PROGRAM contract_test PROFILE ${profile} FILTER -*.Full_*)
+  mana_suite(contract.${profile} PROGRAM contract_test PROFILE ${profile} FILTER -*.Full_*:Ud*)
+  mana_suite(contract.ud.${profile} PROGRAM contract_test PROFILE ${profile} FILTER Ud*
+             LAUNCHER ${OWN_NETWORK})
+  mana_suite(contract.features.${profile} PROGRAM contract_sim_test PROFILE ${profile}
+             FILTER Features.* LAUNCHER ${OWN_NETWORK})
   mana_suite(contract.long.${profile} PROGRAM contract_test PROFILE ${profile} FILTER *.Full_*
              LABELS full)
   mana_suite(contract.simulated.${profile} PROGRAM contract_sim_test PROFILE ${profile}
-             FILTER -*.Full_*:FmrLog.*:Removal.*:Lossy.*:OwnNetwork.*)
+             FILTER -*.Full_*:FmrLog.*:Removal.*:Lossy.*:OwnNetwork.*:Features.*)
 endforeach()
 
-mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended FILTER -*.Full_*
-           ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
-mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended FILTER -*.Full_*
+mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended
+           FILTER -*.Full_*:Ud* ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
+mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended
+           FILTER -*.Full_*:Ud*
            ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)
 
 mana_suite(contract.proposed_with_legacy_wqes PROGRAM contract_test PROFILE proposed
@@ -48,12 +55,14 @@ foreach(profile legacy extended)
   endforeach()
 endforeach()
 
+mana_suite(contract.ud.no_guest_rdma PROGRAM contract_test PROFILE legacy FILTER UdAlone.*
+           OPTIONS --no-guest-rdma LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.lossy PROGRAM contract_sim_test PROFILE proposed FILTER Lossy.*
            OPTIONS --loss 5%)
 mana_suite(contract.own_network PROGRAM contract_sim_test PROFILE legacy FILTER OwnNetwork.*
-           LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/own_network)
+           LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.udev_names PROGRAM contract_sim_test PROFILE extended FILTER Features.*
-           OPTIONS --udev-names)
+           OPTIONS --udev-names LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.fmr.unprivileged PROGRAM contract_sim_test PROFILE proposed
            FILTER FmrAvailability.* OPTIONS --unprivileged ENVIRONMENT MANA_TEST_UNPRIVILEGED=1)
 mana_suite(contract.fmr.log PROGRAM contract_sim_test PROFILE proposed FILTER FmrLog.*

@@ -107,7 +107,10 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
   }
   const unsigned kernel_flags = attr->orig_attr.device_cap_flags;
   Context::of(context).abilities().correct(attr->orig_attr);
-  if (Context::of(context).soft_verbs()) Srq::advertise(attr->orig_attr);
+  if (Context::of(context).soft_verbs()) {
+    Srq::advertise(attr->orig_attr);
+    attr->orig_attr.max_ah = INT32_MAX;
+  }
   if (attr_bytes > offsetof(ibv_device_attr_ex, device_cap_flags_ex)) {
     attr->device_cap_flags_ex &= ~uint64_t{kernel_flags ^ attr->orig_attr.device_cap_flags};
   }

@@ -20,6 +20,7 @@
 
 namespace mana {
 
+class DatagramQp;
 class RdmaQp;
 
 class Context {
@@ -53,6 +54,7 @@ class Context {
   // The QPs that must be flushed if the device goes away. Taken before a QP's own mutex.
   kernel::Mutex qps_mutex;
   List<RdmaQp> qps;
+  List<DatagramQp> datagram_qps;
 
   GuestRdma guest_rdma;
 

@@ -3,6 +3,7 @@
 #include "providers/mana/datapath/base/c_enum.h"
 #include "providers/mana/verbs/memory/fmr.h"
 #include "providers/mana/verbs/provider.h"
+#include "providers/mana/verbs/qp/datagram_qp.h"
 #include "providers/mana/verbs/qp/ethernet.h"
 #include "providers/mana/verbs/qp/posting.h"
 
@@ -114,7 +115,9 @@ MANA_EXPORT int manadv_map_fmr(manadv_fmr* fmr, const manadv_fmr_range* ranges, 
 }
 
 MANA_EXPORT void manadv_wr_reg_fmr(ibv_qp_ex* qp, manadv_fmr* fmr) {
-  if (is_ours(qp->qp_base.context)) build_registration(RdmaQp::of(qp), fmr);
+  if (!is_ours(qp->qp_base.context)) return;
+  if (DatagramQp::is(&qp->qp_base)) return DatagramQp::of(&qp->qp_base).batch().spoil(EINVAL);
+  build_registration(RdmaQp::of(qp), fmr);
 }
 
 }  // namespace mana

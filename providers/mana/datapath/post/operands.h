@@ -10,6 +10,9 @@
 
 namespace mana {
 
+// In a UD request, a Q_Key with this bit stands for the QP's own.
+inline constexpr uint32_t kOwnQkey = 1u << 31;
+
 struct AddressHandle : ibv_ah {
   gdma::AddressVector vector;
 };

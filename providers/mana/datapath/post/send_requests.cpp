@@ -98,7 +98,6 @@ template <class Op>
 
 void SendQueue::write_destination(const SendWqe<Format::kUd>& wqe, uint32_t index,
                                   const ibv_send_wr& wr) const {
-  constexpr uint32_t kOwnQkey = 1u << 31;  // a Q_Key with this bit stands for the QP's own
   const auto& [ah, qp_num, qkey] = wr.wr.ud;
   wqe.store_destination(
       slots_.copy_address(records_.slot_of(index), static_cast<AddressHandle*>(ah)->vector), qp_num,

@@ -1,33 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/verbs/qp/address_handle.h"
 
-#include <netinet/in.h>
-
 #include <algorithm>
 
-#include "providers/mana/datapath/post/operands.h"
 #include "providers/mana/kernel/commands.h"
+#include "providers/mana/soft/datagram_queues.h"
 #include "providers/mana/verbs/memory/pd.h"
 
 namespace mana {
 namespace {
 
-struct Ah : AddressHandle {
-  explicit Ah(ibv_pd* owner) : AddressHandle{}, domain(&Pd::of(owner)) {}
+struct Ah : datagram::Destination {
+  explicit Ah(ibv_pd* owner) : Destination{}, domain(&Pd::of(owner)) {}
 
   Use<Pd> domain;
 };
 
-bool is_ipv4(const ibv_gid& gid) {
-  in6_addr address;
-  std::memcpy(&address, gid.raw, sizeof address);
-  return IN6_IS_ADDR_V4MAPPED(&address);
-}
-
 gdma::AddressVector vector_of(const ibv_gid& source, const ibv_global_route& route,
                               std::span<const uint8_t, 6> dest_mac) {
   using namespace gdma::address_flags;
-  const bool ipv4 = is_ipv4(source);
+  const bool ipv4 = datagram::is_ipv4(source);
   gdma::AddressVector vector{.udp_src_port = ibv_flow_label_to_udp_sport(route.flow_label),
                              .flags = HopLimit::put(route.hop_limit) |
                                       Dscp::put(route.traffic_class >> 2) | IsIpv6::put(!ipv4)};
@@ -39,12 +31,25 @@ gdma::AddressVector vector_of(const ibv_gid& source, const ibv_global_route& rou
   return vector;
 }
 
+// A kernel that has address handles makes these checks itself.
+int check_route(ibv_context* context, const datagram::Route& route) {
+  const ibv_gid& to = route.destination;
+  const bool ipv4 = datagram::is_ipv4(to);
+  if (ipv4 != datagram::is_ipv4(route.source) ||
+      (to.global.subnet_prefix | to.global.interface_id) == 0) {
+    return refuse(context, EINVAL, "the destination GID is empty, or of another IP version");
+  }
+  const bool multicast = ipv4 ? to.raw[12] >> 4 == 0xe : to.raw[0] == 0xff;
+  return multicast ? refuse(context, EOPNOTSUPP, "UD has no multicast") : 0;
+}
+
 }  // namespace
 
 ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
   ibv_context* context = pd->context;
   const auto open = [&](Ah& ah) {
-    if (!Context::of(context).abilities().ud) {
+    const bool in_kernel = Context::of(context).abilities().ud;
+    if (!in_kernel && !Context::of(context).soft_verbs()) {
       return refuse(context, EOPNOTSUPP, "this kernel keeps address handles to itself");
     }
     if (!attr->is_global) return refuse(context, EINVAL, "RoCE needs a global route");
@@ -53,6 +58,8 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
             ibv_query_gid_ex(context, attr->port_num, attr->grh.sgid_index, &source, 0)) {
       return checked(context, error, "find the route's source GID");
     }
+    ah.route = {source.gid, attr->grh.dgid, source.ndev_ifindex, attr->grh.traffic_class};
+    if (!in_kernel) return check_route(context, ah.route);
     uapi::proposed::AhResponse response{};
     const int error = kernel::create_ah(*pd, ah, *attr, response);
     ah.vector = vector_of(source.gid, attr->grh, response.dest_mac);
@@ -62,7 +69,8 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
 }
 
 int destroy_ah(ibv_ah* ah) {
-  return dispose_unless(checked(ah->context, ibv_cmd_destroy_ah(ah), "destroy the address handle"),
+  const int error = Context::of(ah->context).abilities().ud ? ibv_cmd_destroy_ah(ah) : 0;
+  return dispose_unless(checked(ah->context, error, "destroy the address handle"),
                         static_cast<Ah&>(*ah));
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// Destinations of UD requests, on the PROPOSED kernel interface.
+// Destinations of UD requests. Only the PROPOSED kernel interface has objects for them.
 #pragma once
 
 #include <infiniband/verbs.h>

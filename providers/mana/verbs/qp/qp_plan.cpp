@@ -27,7 +27,8 @@ int choose_format(ibv_context* context, ibv_qp_type type, bool holds_fmrs, Forma
   const kernel::Abilities& abilities = Context::of(context).abilities();
   if (type == IBV_QPT_RC && abilities.rdma) return choose_rc_format(context, holds_fmrs, format);
   format = type == IBV_QPT_UC ? Format::kUc : Format::kUd;
-  if ((type == IBV_QPT_UC && abilities.uc) || (type == IBV_QPT_UD && abilities.ud)) return 0;
+  const bool ud = abilities.ud || Context::of(context).soft_verbs();
+  if ((type == IBV_QPT_UC && abilities.uc) || (type == IBV_QPT_UD && ud)) return 0;
   return refuse(context, EOPNOTSUPP, "this device and kernel have no QPs of type %d", type);
 }
 
@@ -61,15 +62,20 @@ int check_options(ibv_context* context, const ibv_qp_init_attr_ex& attr, const Q
   return 0;
 }
 
-int check_capacity(ibv_context* context, const ibv_qp_cap& cap) {
+// UCX and PSM3 ask for UD queues of about 4,096, whatever the device reports.
+constexpr uint32_t kMaxDatagramDepth = 8192;
+
+int check_capacity(ibv_context* context, const ibv_qp_cap& cap, bool datagram) {
   const kernel::Abilities& abilities = Context::of(context).abilities();
+  const bool deep = datagram && Context::of(context).soft_verbs();
+  const uint32_t max_depth = std::max(abilities.max_depth, deep ? kMaxDatagramDepth : 0);
   const struct {
     const char* name;
     uint32_t asked;
     uint32_t most;
   } limits[] = {
-      {"max_send_wr", cap.max_send_wr, abilities.max_depth},
-      {"max_recv_wr", cap.max_recv_wr, abilities.max_depth},
+      {"max_send_wr", cap.max_send_wr, max_depth},
+      {"max_recv_wr", cap.max_recv_wr, max_depth},
       {"max_send_sge", cap.max_send_sge, abilities.max_sges},
       {"max_recv_sge", cap.max_recv_sge, abilities.max_sges},
       {"max_inline_data", cap.max_inline_data, kernel::Abilities::kMaxInlineBytes},
@@ -86,6 +92,7 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
   ibv_context* context = attr.pd->context;
   holds_fmrs = attr.qp_type == IBV_QPT_RC && Pd::of(attr.pd).kernel_pd().fmr_keys();
   if (const int error = choose_format(context, attr.qp_type, holds_fmrs, format)) return error;
+  over_udp = datagram() && !Context::of(context).abilities().ud;
   // A device that offers FMRs advertises MEM_MGT_EXTENSIONS, which promises LOCAL_INV in any PD.
   takes_invalidations = format == Format::kExtendedRc ||
                         (reliable() && Context::of(context).abilities().fmr_error == 0);
@@ -97,7 +104,7 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
     cap.max_recv_wr = Srq::of(attr.srq).staging_depth();
     cap.max_recv_sge = 1;
   }
-  if (const int error = check_capacity(context, cap)) return error;
+  if (const int error = check_capacity(context, cap, datagram())) return error;
   for (uint32_t* count :
        {&cap.max_send_wr, &cap.max_recv_wr, &cap.max_send_sge, &cap.max_recv_sge}) {
     *count = std::max(*count, 1u);
@@ -125,6 +132,18 @@ CqLoad QpPlan::send_load() const {
 CqLoad QpPlan::recv_load() const {
   if (staged) return {.overhead = uint64_t{cap.max_recv_wr} + 1};
   return {.completions = cap.max_recv_wr, .overhead = 1};
+}
+
+void QpPlan::describe(const ibv_qp& qp, ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) const {
+  attr.cur_qp_state = attr.qp_state;
+  attr.cap = granted();
+  init_attr = {.qp_context = qp.qp_context,
+               .send_cq = qp.send_cq,
+               .recv_cq = qp.recv_cq,
+               .srq = qp.srq,
+               .cap = attr.cap,
+               .qp_type = qp.qp_type,
+               .sq_sig_all = signal_all};
 }
 
 }  // namespace mana

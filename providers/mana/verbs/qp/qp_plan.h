@@ -17,8 +17,11 @@ struct QpPlan {
   ibv_qp_cap granted() const;
   CqLoad send_load() const;
   CqLoad recv_load() const;
+  // Completes the answer to ibv_query_qp, of which `attr` has what modifies have set.
+  void describe(const ibv_qp& qp, ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) const;
 
   Format format;
+  bool over_udp;  // a UD QP in software
   ibv_qp_cap cap;
   uint32_t max_read_sges;
   bool signal_all;

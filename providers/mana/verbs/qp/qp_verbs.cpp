@@ -2,6 +2,7 @@
 #include "providers/mana/verbs/qp/qp_verbs.h"
 
 #include "providers/mana/datapath/base/c_enum.h"
+#include "providers/mana/verbs/qp/datagram_qp.h"
 #include "providers/mana/verbs/qp/ethernet.h"
 #include "providers/mana/verbs/qp/posting.h"
 
@@ -14,12 +15,23 @@ Qp* create_rdma_qp(ibv_context* context, ibv_qp_init_attr_ex& attr) {
     errno = error;
     return nullptr;
   }
-  RdmaQp* qp = create<RdmaQp>(
-      context, [&](RdmaQp& made) { return made.open(attr); }, attr, plan);
-  if (!qp) return nullptr;
-  offer_posting(*qp, attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
-  attr.cap = plan.granted();
+  const bool builders = attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  Qp* qp = nullptr;
+  if (plan.over_udp) {
+    qp = create<DatagramQp>(
+        context, [&](DatagramQp& made) { return made.open(builders); }, attr, plan);
+  } else {
+    qp = create<RdmaQp>(
+        context, [&](RdmaQp& made) { return made.open(attr); }, attr, plan);
+    if (qp) offer_posting(RdmaQp::of(qp), builders);
+  }
+  if (qp) attr.cap = plan.granted();
   return qp;
+}
+
+template <class Action>
+auto with_rdma_qp(ibv_qp* qp, Action action) {
+  return DatagramQp::is(qp) ? action(DatagramQp::of(qp)) : action(RdmaQp::of(qp));
 }
 
 int refuse_states(ibv_qp* qp) {
@@ -53,18 +65,19 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  return Qp::of(qp).ethernet() ? refuse_states(qp) : RdmaQp::of(qp).modify(*attr, mask);
+  if (Qp::of(qp).ethernet()) return refuse_states(qp);
+  return with_rdma_qp(qp, [&](auto& object) { return object.modify(*attr, mask); });
 }
 
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init_attr) {
   if (Qp::of(qp).ethernet()) return refuse_states(qp);
-  RdmaQp::of(qp).query(*attr, *init_attr);
+  with_rdma_qp(qp, [&](auto& object) { object.query(*attr, *init_attr); });
   return 0;
 }
 
 int destroy_qp(ibv_qp* qp) {
   const auto destroy = [](auto& object) { return dispose_unless(object.close(), object); };
-  return Qp::of(qp).ethernet() ? destroy(EthernetQp::of(qp)) : destroy(RdmaQp::of(qp));
+  return Qp::of(qp).ethernet() ? destroy(EthernetQp::of(qp)) : with_rdma_qp(qp, destroy);
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
@@ -83,6 +96,7 @@ void follow_event(ibv_context* context, ibv_async_event* event) {
   } else if (event->event_type == IBV_EVENT_DEVICE_FATAL) {
     const Guard guard(device.qps_mutex);
     for (RdmaQp& qp : device.qps) qp.handle_device_removal();
+    for (DatagramQp& qp : device.datagram_qps) qp.queues().fail();
   }
   device.note_event_read();
 }

@@ -40,6 +40,11 @@ int RdmaQp::create_in_kernel(const ibv_qp_init_attr_ex& attr, QueueIds& ids) {
                            .qp_type = attr.qp_type,
                            .sq_sig_all = attr.sq_sig_all};
   request.cap.max_inline_data = 0;  // the adapter never sees any
+  // A UD QP may be deeper than firmware allows. Its doorbells carry no count of requests, so the
+  // adapter can go only by the size of its rings.
+  const uint32_t max_depth = Context::of(pd_->context).abilities().max_depth;
+  request.cap.max_send_wr = std::min(request.cap.max_send_wr, max_depth);
+  request.cap.max_recv_wr = std::min(request.cap.max_recv_wr, max_depth);
   const int error = storage_.create_in_kernel(*pd_, qp_base, request, plan_.format, ids);
   qp_base.send_cq = attr.send_cq;
   qp_base.recv_cq = attr.recv_cq;
@@ -85,6 +90,9 @@ void RdmaQp::start_data_path(const QueueIds& ids) {
                                .notifier = recv_cq_.queue().notifier(),
                                .shared = shared};
   queues_.emplace(send, send_cq_.queue(), recv, recv_cq_.queue());
+  if (plan_.datagram() && device.soft_verbs()) {
+    levels_.emplace(recv_queue().tracker(), recv.ring, kernel_pd.regions);
+  }
 }
 
 // The QP is not reset first, since a destroy that fails must change nothing. Destroying waits for

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "providers/mana/datapath/post/send_batch.h"
+#include "providers/mana/soft/datagram_levels.h"
 #include "providers/mana/verbs/qp/qp.h"
 #include "providers/mana/verbs/qp/qp_storage.h"
 #include "providers/mana/verbs/srq/srq.h"
@@ -50,6 +51,7 @@ class RdmaQp : public Qp, public Link<RdmaQp> {
   Use<Pd> pd_;
   Cq::Membership send_cq_;
   Cq::Membership recv_cq_;
+  std::optional<datagram::ServiceLevels> levels_;
   QpStorage storage_;
   soft::Event last_wqe_event_;
   std::optional<Srq::Membership> srq_;

@@ -133,15 +133,7 @@ void RdmaQp::query(ibv_qp_attr& attr, ibv_qp_init_attr& init_attr) {
   const Guard guard(mutex_);
   follow_failure();
   attr = attributes_;
-  attr.cur_qp_state = state();
-  attr.cap = plan_.granted();
-  init_attr = {.qp_context = qp_base.qp_context,
-               .send_cq = qp_base.send_cq,
-               .recv_cq = qp_base.recv_cq,
-               .srq = qp_base.srq,
-               .cap = attr.cap,
-               .qp_type = qp_base.qp_type,
-               .sq_sig_all = plan_.signal_all};
+  plan_.describe(qp_base, attr, init_attr);
 }
 
 }  // namespace mana

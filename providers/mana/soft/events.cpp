@@ -108,11 +108,11 @@ bool Events::relaying() const {
   return process != 0 && process == getpid();
 }
 
-void Events::raise_record(const ib_uverbs_async_event_desc& record, Event& event) {
+void Events::enqueue(ibv_event_type type, const void* object, Event& event) {
   if (!relaying()) return;
   const Guard guard(mutex_);
   if (event.retired_) return;
-  event.record_ = record;
+  event.record_ = {.element = reinterpret_cast<uintptr_t>(object), .event_type = type};
   ++event.waiting_;
   queue_.push_back(event);
   offer_next();

@@ -42,18 +42,15 @@ class Events {
 
   // Any thread may raise an event, under any lock: this waits only for calls that do not sleep.
   // async_fd is readable when it returns.
-  template <class Object>
-  void raise(ibv_event_type type, Object& object, Event& event) {
-    raise_record({.element = reinterpret_cast<uintptr_t>(&object), .event_type = type}, event);
-  }
+  void raise(ibv_event_type type, ibv_qp& qp, Event& event) { enqueue(type, &qp, event); }
+  void raise(ibv_event_type type, ibv_srq& srq, Event& event) { enqueue(type, &srq, event); }
 
   // The last step before an object is freed, after the kernel has destroyed its own. Takes back
   // the unread events and waits until the program has acknowledged the others, so no lock may be
   // held. `event` is the object's, if it has one; raising it afterwards does nothing.
-  template <class Object>
-  void retire(Object& object, Event* event = nullptr) {
-    await_acknowledgements(&object, event, object.mutex, object.cond, object.events_completed);
-  }
+  void retire(ibv_qp& qp, Event* event = nullptr) { retire_queue(qp, event); }
+  void retire(ibv_srq& srq, Event* event = nullptr) { retire_queue(srq, event); }
+  void retire(ibv_wq& wq, Event* event = nullptr) { retire_queue(wq, event); }
   void retire(ibv_cq& cq) {
     await_acknowledgements(&cq, nullptr, cq.mutex, cq.cond, cq.async_events_completed);
     await_acknowledgements(nullptr, nullptr, cq.mutex, cq.cond, cq.comp_events_completed);
@@ -69,7 +66,11 @@ class Events {
 
   bool relaying() const;
   int connect_program();
-  void raise_record(const ib_uverbs_async_event_desc& record, Event& event);
+  void enqueue(ibv_event_type type, const void* object, Event& event);
+  template <class Queue>
+  void retire_queue(Queue& queue, Event* event) {
+    await_acknowledgements(&queue, event, queue.mutex, queue.cond, queue.events_completed);
+  }
   int32_t withdraw(const void* object, Event* event);
   void await_acknowledgements(const void* object, Event* event, pthread_mutex_t& mutex,
                               pthread_cond_t& acknowledged, uint32_t& count);

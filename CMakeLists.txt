@@ -27,7 +27,7 @@ if(BUILD_TESTING)
 endif()
 if(BUILD_TESTING AND MANA_SIM)
   list(APPEND folders
-    tests/rig tests/adapter tests/kernel tests/sim tests/scripted tests/stress tests/fault
+    tests/rig tests/adapter tests/pci tests/kernel tests/sim tests/scripted tests/stress tests/fault
     tests/fuzz tests/compat tests/apps tests/install tests/report bench)
 endif()
 if(BUILD_TESTING AND MANA_SIM AND MANA_CHECK)

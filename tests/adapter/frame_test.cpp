@@ -79,6 +79,36 @@ TEST(Frame, DatagramOverIpv6) {
                 "0000030c 00000005 11111111 00000208 70696e67 33b0efe3"));
 }
 
+TEST(Frame, ParsingReversesSerializingAndRefusesAnyDamage) {
+  for (uint32_t variant = 0; variant < 2 * 32; ++variant) {
+    sim::Packet packet{example_route(),
+                       variant % 3 ? sim::Transport::kRc : sim::Transport::kUd,
+                       sim::Operation(variant / 2),
+                       true,
+                       true,
+                       0x208,
+                       0xabcdef,
+                       1ull << 60,
+                       2,
+                       3,
+                       4,
+                       5,
+                       6,
+                       7,
+                       8,
+                       text_payload("hello")};
+    packet.route.source_gid[0] = variant % 2;  // makes it IPv6
+    std::vector<std::byte> frame;
+    sim::serialize_frame(packet, frame);
+    EXPECT_EQ(frame_of(sim::parse_frame(frame).value_or(sim::Packet{})), frame_of(packet));
+    for (size_t size = 0; size < frame.size(); ++size) {
+      EXPECT_FALSE(sim::parse_frame(std::vector(frame.data(), frame.data() + size)));
+    }
+    frame[frame.size() - 8] ^= std::byte{1};
+    EXPECT_FALSE(sim::parse_frame(frame));
+  }
+}
+
 TEST(FaultyWire, EachFaultComesAtItsRateAndASeedReplays) {
   EXPECT_TRUE(std::ranges::is_sorted(arrivals({})));
   EXPECT_NEAR(arrivals({.loss = 0.1}).size(), 9000, 100);

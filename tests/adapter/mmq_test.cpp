@@ -55,6 +55,23 @@ TEST(Mmq, ARegistrationJoinsScatteredPages) {
   EXPECT_EQ(f.a.bytes(0x5000, 0x100), Bytes(data.begin() + 0x1100, data.end()));
 }
 
+TEST(Mmq, OnABusThePagesOfARegistrationArePhysical) {
+  const auto bus = std::make_shared<SparseMemory>();
+  bus->map(0x9000, 0x1000);
+  sim::AdapterConfig config = extended_adapter();
+  config.bus = bus;
+  Pair p({.extended = true}, config);
+  const uint32_t key = granted(p.bed.adapter.create_fmr(p.a.pd, 1));
+  const Bytes table = PageTable{.entries = {0x9001}, .iova = kIova, .length = 8}.bytes();
+  p.a.memory->put(kData, table);
+  p.a.post({.opcode = kRegMr, .sges = {p.a.data(0, table.size())}, .operand = key});
+  p.bed.settle();
+  p.b.memory->put(kData, pattern(8, 1));
+  p.b.post({kWrite, {p.b.data(0, 8)}, kIova, key});
+  ASSERT_TRUE(finishes(p.bed, p.b));
+  EXPECT_EQ(bus->get(0x9f00, 8), pattern(8, 1));
+}
+
 TEST(Mmq, OnlySignaledRequestsAreReported) {
   Fmr f;
   Work quiet = f.registration();

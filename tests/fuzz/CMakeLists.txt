@@ -25,6 +25,7 @@ add_library(fuzz_stage STATIC stage.cpp)
 target_link_libraries(fuzz_stage PUBLIC adapter_testbed)
 mana_fuzzer(wqe SOURCES wqe.cpp LIBRARIES fuzz_stage RUNS 1500)
 mana_fuzzer(packet SOURCES packet.cpp LIBRARIES fuzz_stage RUNS 1500)
+mana_fuzzer(pci SOURCES pci.cpp LIBRARIES pci_guest RUNS 1000)
 
 mana_fuzzer(uverbs SOURCES uverbs.cpp LIBRARIES kernel_harness RUNS 1000)
 mana_fuzzer(rdma_cm SOURCES rdma_cm.cpp LIBRARIES kernel_harness RUNS 1000)

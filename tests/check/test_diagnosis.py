@@ -13,6 +13,9 @@ from harness.fabric import ETHERNET_DEVICE, UDEV_NAMES, on_microsoft, reference_
 from harness.network import unshare
 from harness.processes import run, sh, words
 
+# The survey creates a UD QP, which takes a UDP port.
+pytestmark = pytest.mark.usefixtures("network")
+
 KERNEL = os.uname().release
 IB_CORE = "kernel/drivers/infiniband/core/ib_core.ko.zst"
 MANA_IB = "kernel/drivers/infiniband/hw/mana/mana_ib.ko.zst"
@@ -167,6 +170,7 @@ def test_wrong_choices():
     finds("no-rdma", "VM size", check, "--device", ETHERNET_DEVICE)
     finds("no-such-device", "--device", check, ["--device", '"{0}\udcff\n'])  # the byte 0xff
     finds("bad-setting", "Unset", check, MANA_WQE_FORMAT="new")
+    finds("bad-setting", "0 or 1", check, MANA_SOFT_VERBS="off")
 
 
 def test_another_provider():

@@ -13,6 +13,7 @@ from harness.processes import run, sh, start, words
 # A UD QP takes a UDP port.
 pytestmark = pytest.mark.usefixtures("network")
 
+SOFT = "ud ud-over-udp srq"
 NEED_PROPOSALS = "fast-registration local-invalidate send-invalidate mmq-order failing-invalidate"
 
 
@@ -29,23 +30,30 @@ def passes(profile, abilities, skipped, **env):
 
 
 def test_oldest():
-    details = passes("oldest", "rc ud", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
+    details = passes("oldest", f"rc {SOFT}", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert "no error CQEs" in details["remote-error"]
 
 
 def test_legacy():
-    details = passes("legacy", "rc ud", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
+    details = passes("legacy", f"rc {SOFT}", f"extended-format uc {NEED_PROPOSALS} uc-send-offset")
     assert details["remote-error"] == ""
+    assert details["ud-send"] == "in software, over UDP"
 
 
 def test_extended():
-    abilities = "rc uc ud extended-wqes device-memory memory-windows pd-numbers"
+    abilities = f"rc uc {SOFT} extended-wqes device-memory memory-windows pd-numbers"
     passes("extended", abilities, NEED_PROPOSALS, MANA_WQE_FORMAT="extended")
 
 
 def test_proposed():
-    abilities = "rc uc ud extended-wqes fast-registration device-memory memory-windows pd-numbers"
-    passes("proposed", abilities, "")
+    abilities = "rc uc ud srq extended-wqes fast-registration device-memory memory-windows"
+    details = passes("proposed", f"{abilities} pd-numbers", "")
+    assert details["ud-send"] == "on the adapter"
+
+
+def test_without_verbs_in_software():
+    result = report(SIM, "run --", PATIENT_CHECK, "--only srq --only ud-send", MANA_SOFT_VERBS=0)
+    assert [check["detail"] for check in result["checks"]] == ["needs ud", "needs srq"]
 
 
 def test_text_tells_the_same():
@@ -121,8 +129,9 @@ struct ibv_context* ibv_open_device(struct ibv_device* device) {
         ("flush-psn", "if (at == 5) wr->opcode = IBV_WR_RDMA_WRITE", "ended with 'success'"),
         ("large-cq", "if (at == 1000) wr->send_flags = 0", "where 1000 was due"),
         ("failing-invalidate", "wr->next = 0, wr->wr_id = 2", "where 0 was due"),
+        ("srq-burst", "if (at == 20) wr->sg_list->addr += 1", "of 64000 is wrong"),
     ],
-    ids=["lost-opcode", "local-error", "lost-cqe", "false-success", "lost-completion", "order"],
+    ids=words("lost-opcode local-error lost-cqe false-success lost-completion order srq-data"),
 )
 def test_a_wrong_assumption_is_found(name, spoil, complaint):
     check = check_with(TAMPERING % spoil)

@@ -12,8 +12,8 @@ add_executable(mana-check
   survey/survey.cpp survey/sysfs.cpp
   selftest/link.cpp selftest/peer.cpp selftest/ring_watcher.cpp selftest/runner.cpp
   selftest/side.cpp
-  checks/assumptions.cpp checks/catalogue.cpp checks/contract.cpp checks/opcodes.cpp
-  checks/registration.cpp
+  checks/assumptions.cpp checks/catalogue.cpp checks/contract.cpp checks/datagrams.cpp
+  checks/opcodes.cpp checks/registration.cpp checks/shared_queues.cpp
   main.cpp)
 # Not libmana: which provider libibverbs loads is one of the things to find out.
 target_link_libraries(mana-check PRIVATE

@@ -39,6 +39,7 @@ using Pd = Owned<ibv_pd, ibv_dealloc_pd>;
 using Mr = Owned<ibv_mr, ibv_dereg_mr>;
 using Channel = Owned<ibv_comp_channel, ibv_destroy_comp_channel>;
 using Cq = Owned<ibv_cq, ibv_destroy_cq>;
+using Srq = Owned<ibv_srq, ibv_destroy_srq>;
 using Qp = Owned<ibv_qp, ibv_destroy_qp>;
 
 class Pages {

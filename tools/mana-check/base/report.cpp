@@ -41,6 +41,8 @@ std::vector<std::string> names_of_abilities(uint32_t abilities) {
       {kRc, "rc"},
       {kUc, "uc"},
       {kUd, "ud"},
+      {kUdOverUdp, "ud-over-udp"},
+      {kSrq, "srq"},
       {kExtendedWqes, "extended-wqes"},
       {kFastRegistration, "fast-registration"},
       {kDeviceMemory, "device-memory"},

@@ -25,6 +25,8 @@ enum Ability : uint32_t {
   kMemoryWindows = 1 << 6,
   kPdNumbers = 1 << 7,
   kLibmana = 1 << 8,
+  kSrq = 1 << 9,
+  kUdOverUdp = 1 << 10,
 };
 
 std::vector<std::string> names_of_abilities(uint32_t abilities);

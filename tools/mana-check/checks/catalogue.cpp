@@ -31,8 +31,8 @@ void expect_receive(const Side& side, ibv_wr_opcode opcode, Extent extent) {
 const std::vector<Check>& all_checks() {
   static const std::vector<Check> checks = [] {
     std::vector<Check> all;
-    for (const auto group :
-         {opcode_checks(), registration_checks(), contract_checks(), assumption_checks()}) {
+    for (const auto group : {opcode_checks(), datagram_checks(), shared_queue_checks(),
+                             registration_checks(), contract_checks(), assumption_checks()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

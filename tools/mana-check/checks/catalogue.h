@@ -12,6 +12,8 @@ namespace mana::check {
 const std::vector<Check>& all_checks();
 
 std::span<const Check> opcode_checks();
+std::span<const Check> datagram_checks();
+std::span<const Check> shared_queue_checks();
 std::span<const Check> registration_checks();
 std::span<const Check> contract_checks();
 std::span<const Check> assumption_checks();

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // Each kind of request moves the right bytes and completes as it should.
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <cstdlib>
 
@@ -78,26 +76,6 @@ void check_uc(Side& side) {
                 {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM});
 }
 
-template <ibv_wr_opcode Opcode>
-void check_datagram(Side& side) {
-  constexpr uint32_t kHeader = sizeof(ibv_grh);
-  constexpr Extent kMessage{kHeader, 200};
-  side.open({.type = IBV_QPT_UD});
-  if (!side.leads) side.post_receives({{0, kHeader + kMessage.length}});
-  side.meet();
-  if (side.leads) {
-    side.post({side.request(Opcode, kMessage)});
-    side.expect(side.send_cq(), kMessage.offset);
-    return;
-  }
-  const ibv_wc completion = side.expect(side.recv_cq(), 0);
-  require(completion.byte_len == kHeader + kMessage.length, "byte_len is wrong");
-  side.expect_arrived(kMessage);
-  const bool has_immediate =
-      (completion.wc_flags & IBV_WC_WITH_IMM) && ntohl(completion.imm_data) == Side::kImmediate;
-  require(has_immediate == (Opcode == IBV_WR_SEND_WITH_IMM), "the immediate is wrong");
-}
-
 }  // namespace
 
 std::span<const Check> opcode_checks() {
@@ -110,9 +88,7 @@ std::span<const Check> opcode_checks() {
       {"gather", kRc, check_gather, "a SEND gathers several SGEs"},
       {"inline", kRc, check_inline, "inline data is copied and needs no key"},
       {"extended-format", kExtendedWqes, check_extended_format, "each opcode, in extended WQEs"},
-      {"uc", kUc, check_uc, "each opcode of a UC QP"},
-      {"ud-send", kUd, check_datagram<IBV_WR_SEND>, "UD SEND"},
-      {"ud-immediate", kUd, check_datagram<IBV_WR_SEND_WITH_IMM>, "UD SEND with immediate"}};
+      {"uc", kUc, check_uc, "each opcode of a UC QP"}};
   return kChecks;
 }
 

@@ -80,12 +80,16 @@ void Side::create_all_but_qp() {
   recv_cq_ = shape_.watches_recv_rings
                  ? recv_rings_.emplace(pd_.get()).create_cq(shape_.recv_cq_entries)
                  : create_cq(shape_.recv_cq_entries);
+  if (!shape_.shares_receives) return;
+  ibv_srq_init_attr attr{.attr = {.max_wr = shape_.depth, .max_sge = shape_.sges}};
+  srq_.reset(created(ibv_create_srq(pd_.get(), &attr), "ibv_create_srq"));
 }
 
 void Side::create_qp() {
   ibv_qp_init_attr attr{
       .send_cq = send_cq(),
       .recv_cq = recv_cq(),
+      .srq = srq_.get(),
       .cap = {shape_.depth, shape_.depth, shape_.sges, shape_.sges, shape_.inline_bytes},
       .qp_type = shape_.type};
   qp_.reset(created(ibv_create_qp(pd_.get(), &attr), "ibv_create_qp"));
@@ -220,7 +224,11 @@ void Side::post_receives(const std::vector<Extent>& list) const {
     wrs[at] = {list[at].offset, at + 1 < list.size() ? &wrs[at + 1] : nullptr, &sges[at], 1};
   }
   ibv_recv_wr* refused = nullptr;
-  succeed(ibv_post_recv(qp(), wrs.data(), &refused), "ibv_post_recv");
+  if (srq_) {
+    succeed(ibv_post_srq_recv(srq_.get(), wrs.data(), &refused), "ibv_post_srq_recv");
+  } else {
+    succeed(ibv_post_recv(qp(), wrs.data(), &refused), "ibv_post_recv");
+  }
 }
 
 std::optional<ibv_wc> Side::poll(ibv_cq* cq) const {
@@ -284,8 +292,7 @@ void Side::wait_until(const std::function<bool()>& done, const char* what) const
   for (unsigned pause_us = 20; !done(); pause_us = std::min(2 * pause_us, 5000u)) {
     give_up_with_other_side();
     if (steady_clock::now() > deadline) {
-      throw std::runtime_error(
-          fmt::format("waited {} s in vain for {}", setting_.patience.count(), what));
+      throw TimedOut(fmt::format("waited {} s in vain for {}", setting_.patience.count(), what));
     }
     read_async_events();
     usleep(pause_us);

@@ -38,6 +38,9 @@ struct Skipped : std::runtime_error {
   using runtime_error::runtime_error;
 };
 struct OtherSideGaveUp : std::exception {};
+struct TimedOut : std::runtime_error {
+  using runtime_error::runtime_error;
+};
 
 void require(bool holds, const std::string& otherwise);
 
@@ -50,6 +53,7 @@ struct Shape {
   uint32_t inline_bytes = 0;
   uint32_t memory_bytes = 256 << 10;
   bool holds_fmrs = false;
+  bool shares_receives = false;     // in an SRQ
   bool watches_recv_rings = false;  // in place of giving that CQ a channel
 };
 
@@ -85,6 +89,7 @@ class Side {
 
   ibv_context* context() const { return context_.get(); }
   const Provider& provider() const { return provider_; }
+  const Route& route() const { return setting_.route; }
   ibv_mr* mr() const { return mr_.get(); }
   ibv_qp* qp() const { return qp_.get(); }
   ibv_cq* send_cq() const { return send_cq_.get(); }
@@ -142,6 +147,7 @@ class Side {
   Cq send_cq_;
   Cq recv_cq_;
   Owned<ibv_ah, ibv_destroy_ah> ah_;
+  Srq srq_;
   std::vector<Qp> earlier_qps_;
   Qp qp_;
   ibv_qp_cap granted_{};

@@ -6,6 +6,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "providers/mana/soft/datagram_format.h"
+
 namespace mana::check {
 namespace {
 
@@ -32,6 +34,11 @@ Provider::Provider(const ibv_context& context)
   look_up(alloc_fmr, library, "manadv_alloc_fmr", "MANA_FMR_1.0");
   look_up(map_fmr, library, "manadv_map_fmr", "MANA_FMR_1.0");
   dlclose(library);  // libibverbs never unloads it
+}
+
+bool Provider::is_ud_over_udp(const ibv_qp& qp) const {
+  return is_libmana() &&
+         datagram::qp_number::Kind::get(qp.qp_num) == datagram::qp_number::kSoftware;
 }
 
 std::string libibverbs_path() {

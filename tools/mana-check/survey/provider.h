@@ -15,6 +15,8 @@ class Provider {
 
   const std::string& path() const { return path_; }
   bool is_libmana() const { return query_fmr != nullptr; }
+  // Whether this UD QP is a socket of libmana's.
+  bool is_ud_over_udp(const ibv_qp& qp) const;
 
   // Null where the provider lacks them.
   decltype(&manadv_alloc_pd) alloc_pd = nullptr;

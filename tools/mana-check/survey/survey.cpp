@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <functional>
 
 #include "tools/mana-check/survey/provider.h"
 #include "tools/mana-check/survey/sysfs.h"
@@ -57,7 +58,9 @@ Port survey_port(ibv_context* context, uint8_t number) {
   return port;
 }
 
-bool can_create_qp(ibv_pd* pd, ibv_qp_type type, uint64_t operations = 0) {
+// If `holds` is given, it must be true of the QP as well.
+bool can_create_qp(ibv_pd* pd, ibv_qp_type type, uint64_t operations = 0,
+                   const std::function<bool(const ibv_qp&)>& holds = {}) {
   const Cq cq(ibv_create_cq(pd->context, 2, nullptr, nullptr, 0));
   ibv_qp_init_attr_ex attr{.send_cq = cq.get(),
                            .recv_cq = cq.get(),
@@ -67,7 +70,8 @@ bool can_create_qp(ibv_pd* pd, ibv_qp_type type, uint64_t operations = 0) {
                            .pd = pd,
                            .send_ops_flags = operations};
   if (operations) attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  return cq && Qp(ibv_create_qp_ex(pd->context, &attr));
+  const Qp qp(cq ? ibv_create_qp_ex(pd->context, &attr) : nullptr);
+  return qp && (!holds || holds(*qp));
 }
 
 // A QP of an ordinary PD has the extended format only on request, and then takes invalidations.
@@ -89,10 +93,14 @@ bool offers_extended_wqes(ibv_pd* pd) {
 uint32_t try_abilities(ibv_pd* pd, const Provider& provider) {
   ibv_context* context = pd->context;
   ibv_alloc_dm_attr device_memory{.length = 4096};
+  ibv_srq_init_attr shared_queue{.attr = {.max_wr = 1, .max_sge = 1}};
+  const auto is_over_udp = [&](const ibv_qp& qp) { return provider.is_ud_over_udp(qp); };
   const std::pair<Ability, bool> trials[] = {
       {kRc, can_create_qp(pd, IBV_QPT_RC)},
       {kUc, can_create_qp(pd, IBV_QPT_UC)},
       {kUd, can_create_qp(pd, IBV_QPT_UD)},
+      {kUdOverUdp, can_create_qp(pd, IBV_QPT_UD, 0, is_over_udp)},
+      {kSrq, bool(Srq(ibv_create_srq(pd, &shared_queue)))},
       {kExtendedWqes, offers_extended_wqes(pd)},
       {kFastRegistration, provider.query_fmr && provider.query_fmr(context, nullptr) == 0},
       {kDeviceMemory, bool(Owned<ibv_dm, ibv_free_dm>(ibv_alloc_dm(context, &device_memory)))},

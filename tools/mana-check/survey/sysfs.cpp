@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "tools/mana-check/survey/files.h"
@@ -78,6 +79,12 @@ Problem why_unusable(const std::string& device, int open_error) {
     return {"no-permission", fmt::format("This user may not open {}, for {}.", node, device),
             "Install the rdma-core package, whose udev rules open the node to all users. In a "
             "container, allow the device."};
+  }
+  const char* soft_verbs = getenv("MANA_SOFT_VERBS");
+  const std::string_view setting = soft_verbs ? soft_verbs : "";
+  if (open_error == EINVAL && !setting.empty() && setting != "0" && setting != "1") {
+    return {"bad-setting", fmt::format("MANA_SOFT_VERBS is '{}'.", setting),
+            "Unset it, or set it to 0 or 1."};
   }
   if (error || open_error) {
     return {"cannot-open",

@@ -22,9 +22,10 @@ void StagedReceiver::supply(const Buffers& buffers) {
     const Guard guard(refill_lock_);
     buffers_ = buffers;
     next_address_ = buffers.address;
-    refill_at_count_ = buffers.count - std::clamp(buffers.count >> 3, 1u, kLargestRefill);
+    buffer_bytes_ = buffers.size_bytes;
+    until_refill_ = refill_count_ = std::clamp(buffers.count >> 3, 1u, kLargestRefill);
   }
-  refill();
+  while (!refill()) continue;
 }
 
 void StagedReceiver::hold_doorbells(bool hold) {
@@ -32,30 +33,35 @@ void StagedReceiver::hold_doorbells(bool hold) {
     const Guard guard(refill_lock_);
     doorbells_held_ = hold;
   }
-  refill();
+  while (!refill()) continue;
 }
 
-// The adapter uses the buffers in order, so they become free in order too.
-void StagedReceiver::refill() {
+// The adapter uses the buffers in order, so they become free in order too. Returns false if
+// more are due, which only a queue that was empty or held can need.
+bool StagedReceiver::refill() {
   const Guard guard(refill_lock_);
-  if (doorbells_held_ || tracker().stopped()) return;
+  if (doorbells_held_ || tracker().stopped()) return true;
   const uint64_t first = buffers_.address;
   const uint64_t end = first + uint64_t{buffers_.count} * buffers_.size_bytes;
   ibv_sge next{next_address_, buffers_.size_bytes, buffers_.lkey};
-  queue_.fill_up_to(buffers_.count, [&] {
+  const bool full = queue_.fill_up_to(buffers_.count, [&] {
     if (MANA_UNLIKELY(next.addr == end)) next.addr = first;
     return std::exchange(next, {next.addr + next.length, next.length, next.lkey});
   });
   next_address_ = next.addr;
+  return full;
 }
 
 MANA_INLINE void StagedReceiver::refill_if_due() {
-  if (MANA_UNLIKELY(tracker().unretired() <= refill_at_count_)) refill();
+  if (MANA_LIKELY(--until_refill_ != 0)) return;
+  until_refill_ = refill_count_;
+  refill();
 }
 
 bool StagedReceiver::try_take_message(const gdma::Cqe& cqe, ibv_wc& wc) {
-  const auto place = [&](std::span<const std::byte> message, uint64_t& wr_id)
-                         MANA_INLINE_LAMBDA { return shared_.try_take(message, wr_id); };
+  const auto place = [&](std::span<const std::byte> message, uint64_t& wr_id) MANA_INLINE_LAMBDA {
+    return MANA_LIKELY(message.size() <= buffer_bytes_) && shared_.try_take(message, wr_id);
+  };
   if (!tracker().try_place_message(cqe, wc, place)) return false;
   refill_if_due();
   return true;
@@ -71,7 +77,9 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
   RecvTracker& arrived = tracker();
   while (arrived.arrivals() != 0) {
     if (out.full()) return false;
-    const auto taken = shared_.take(arrived.oldest_message(), waiter_);
+    const std::span message = arrived.oldest_message();
+    const auto taken =
+        message.size() <= buffer_bytes_ ? shared_.take(message, waiter_) : take_for_long_message();
     if (MANA_UNLIKELY(!taken)) break;
     if (MANA_UNLIKELY(taken->status != IBV_WC_SUCCESS)) {
       failure_ = taken;
@@ -84,17 +92,20 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
   return true;
 }
 
+std::optional<SharedQueue::Taken> StagedReceiver::take_for_long_message() {
+  auto taken = shared_.take({}, waiter_);
+  if (taken) taken->status = IBV_WC_LOC_LEN_ERR;
+  return taken;
+}
+
 // Nothing is flushed, since the QP owns no buffer of the application's. Only the message that
 // failed it completes one, as it would have on an adapter with shared queues.
 bool StagedReceiver::report_failure(Completions& out) {
   RecvTracker& arrived = tracker();
   if (arrived.arrivals() != 0 || !(failure_ || arrived.refused_long_message())) return true;
   if (out.full()) return false;
-  if (!failure_) {
-    const auto taken = shared_.take({}, waiter_);
-    if (!taken) return true;
-    failure_ = {taken->wr_id, IBV_WC_LOC_LEN_ERR};
-  }
+  if (!failure_) failure_ = take_for_long_message();
+  if (!failure_) return true;
   out.take() = arrived.report_failed_message(failure_->wr_id, failure_->status);
   failure_.reset();
   return true;

@@ -35,16 +35,19 @@ class StagedReceiver final : public CompletionSource {
  private:
   RecvTracker& tracker() const { return queue_.tracker(); }
   bool deliver_arrivals(Completions& out);
+  std::optional<SharedQueue::Taken> take_for_long_message();
   bool report_failure(Completions& out);
-  void refill();
+  bool refill();
   void refill_if_due();
 
   SharedQueue& shared_;
   RecvQueue& queue_;
   SharedQueue::Waiter waiter_;
   std::optional<SharedQueue::Taken> failure_;  // waits until the QP is in ERR
-  // It is set before the first buffer is posted, so the poller needs no lock to read it.
-  uint32_t refill_at_count_ = 0;
+  // These are set before the first buffer is posted, and are the poller's from then on.
+  uint32_t buffer_bytes_ = 0;
+  uint32_t refill_count_ = 0;
+  uint32_t until_refill_ = 0;
 
   SpinLock refill_lock_;  // guards posting to the queue, and the rest
   bool doorbells_held_ = false;

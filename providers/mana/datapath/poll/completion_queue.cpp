@@ -47,8 +47,38 @@ MANA_INLINE auto visit_source(Tracker& tracker, Action action) {
   return poll_healthy_and_unlock(capacity, {completions, capacity});
 }
 
+MANA_INLINE bool CompletionQueue::take_staged_message(const gdma::Cqe& cqe, ibv_wc& wc) {
+  const QueueName name = QueueName::in(cqe.trailer);
+  Tracker* tracker = routes_[Tracker::kRecv].find_direct(name, name.for_source());
+  return tracker && tracker->source()->try_take_message(cqe, wc);
+}
+
+// Staging makes a CQ add rings, so this shortcut reads them all. It returns false if the general
+// way must follow.
+MANA_INLINE bool CompletionQueue::take_staged_messages(Completions& out) {
+  CqRing* ring = rings_.first();
+  if (attention_.reasons() != (ring->next_ring() ? uint32_t{Attention::kMoreRings} : 0))
+    return false;
+  ibv_wc* next = out.next;
+  ibv_wc* const end = next + out.room;
+  while (next != end) {
+    const gdma::Cqe* cqe;
+    const CqRing::Slot slot = ring->peek(cqe);
+    if (MANA_UNLIKELY(slot != CqRing::Slot::kNew)) {
+      if (slot == CqRing::Slot::kEmpty && (ring = ring->next_ring())) continue;
+      break;
+    }
+    cpu::order_reads_from_device();
+    if (MANA_UNLIKELY(ring->is_last(*cqe) || !take_staged_message(*cqe, *next))) break;
+    ring->advance(*cqe);
+    ++next;
+  }
+  out = {next, end - next};
+  return out.full() || !ring;
+}
+
 [[gnu::noinline]] int CompletionQueue::poll_any_and_unlock(int capacity, Completions out) {
-  const int error = take_from_any_qp(out);
+  const int error = staged_count_ != 0 && take_staged_messages(out) ? 0 : take_from_any_qp(out);
   lock_.unlock();
   return out.room == capacity ? -error : capacity - int(out.room);
 }
@@ -62,7 +92,8 @@ int CompletionQueue::take_from_any_qp(Completions& out) {
   do {
     if (attention_.reasons() & Attention::kAlerts) follow_alerts();
     read_rings([&](const gdma::Cqe& cqe) MANA_INLINE_LAMBDA {
-      if (backlog_.empty() && !out.full() && take_staged_message(cqe, *out.next)) {
+      if (staged_count_ != 0 && backlog_.empty() && !out.full() &&
+          take_staged_message(cqe, *out.next)) {
         out.take();
       } else if (Tracker* tracker = apply(cqe)) {
         if (!(backlog_.empty() && serve(*tracker, out))) postpone(*tracker);
@@ -77,12 +108,6 @@ int CompletionQueue::take_from_any_qp(Completions& out) {
 void CompletionQueue::fail_polls(int error) {
   poll_error_ = error;
   attention_.raise(Attention::kBroken);
-}
-
-MANA_INLINE bool CompletionQueue::take_staged_message(const gdma::Cqe& cqe, ibv_wc& wc) {
-  const QueueName name = QueueName::in(cqe.trailer);
-  Tracker* tracker = routes_[Tracker::kRecv].find_direct(name, name.for_source());
-  return tracker && tracker->source()->try_take_message(cqe, wc);
 }
 
 // Gives each new CQE to `take`, which says whether to go on.
@@ -224,12 +249,14 @@ void CompletionQueue::attach(Tracker& tracker) {
   const Guard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].insert(tracker);
+  if (tracker.source()) ++staged_count_;
 }
 
 void CompletionQueue::detach(Tracker& tracker) {
   const Guard guard(lock_);
   absorb_rings();
   routes_[tracker.side()].remove(tracker);
+  if (tracker.source()) --staged_count_;
   forget(tracker);
 }
 

@@ -84,6 +84,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   Tracker* route(gdma::CqeType type, QueueName name) const;
   Tracker* apply(const gdma::Cqe& cqe);
   bool take_staged_message(const gdma::Cqe& cqe, ibv_wc& wc);
+  bool take_staged_messages(Completions& out);
   bool serve(Tracker& tracker, Completions& out);
   void note_any_failure(Tracker& tracker);
   template <class Take>
@@ -108,6 +109,7 @@ class alignas(cpu::kCacheLineBytes) CompletionQueue {
   List<Tracker, Failed> failures_;
   Notifier notifier_;
   int poll_error_ = 0;
+  uint32_t staged_count_ = 0;  // of the QPs that receive through an SRQ
 };
 
 // The front of the backlog is the cursor of a poller that takes a long report piece by piece. It is

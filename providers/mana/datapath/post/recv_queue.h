@@ -38,23 +38,24 @@ class alignas(cpu::kCacheLineBytes) RecvQueue {
   }
 
   // Posts the provider's own buffers, each with its address as its wr_id, until `count` are
-  // outstanding. The caller keeps other threads out.
+  // outstanding. Returns false if one doorbell could not count them all. The caller keeps other
+  // threads out.
   template <class NextBuffer>
-  MANA_INLINE void fill_up_to(uint32_t count, NextBuffer next_buffer) {
-    const uint32_t end = tracker_.retired_index() + count;
+  MANA_INLINE bool fill_up_to(uint32_t count, NextBuffer next_buffer) {
+    const uint32_t missing = tracker_.retired_index() + count - index_;
+    if (missing == 0) return true;
     const WorkRing ring = ring_;  // no store can change a copy, so it stays in registers
     const Records<RecvRecord> records = records_;
-    while (index_ != end) {
-      uint32_t index = index_;
-      uint32_t head_bytes = head_bytes_;
-      for (uint32_t left = std::min(end - index, gdma::doorbell::kMaxWqeCount); left != 0; --left) {
-        const ibv_sge sge = next_buffer();
-        push(ring, records[index++], head_bytes, sge.addr, SgeList(&sge, 1));
-      }
-      index_ = index;
-      head_bytes_ = head_bytes;
-      publish();
+    uint32_t index = index_;
+    uint32_t head_bytes = head_bytes_;
+    index_ += std::min(missing, gdma::doorbell::kMaxWqeCount);
+    for (const uint32_t end = index_; index != end; ++index) {
+      const ibv_sge sge = next_buffer();
+      push(ring, records[index], head_bytes, sge.addr, SgeList(&sge, 1));
     }
+    head_bytes_ = head_bytes;
+    publish();
+    return missing <= gdma::doorbell::kMaxWqeCount;
   }
 
   RecvTracker& tracker() { return tracker_; }

@@ -54,7 +54,6 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
   // A failed message is not retired, so that the QP's move to ERR finds work and alerts the CQ.
   using Tracker::may_flush;
   uint32_t arrivals() const { return arrivals_; }
-  uint32_t unretired() const { return posted_index() - tail(); }
   MANA_INLINE std::span<const std::byte> oldest_message() const {
     const RecvRecord& record = records_[tail()];
     const bool copied = record.arrival.type != gdma::CqeType::kWriteImm;
@@ -72,7 +71,7 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     const std::span message(reinterpret_cast<const std::byte*>(records_[index].wr_id), cqe.detail);
     complete(0, {cqe.detail, cqe.operand, 0, type}, wc);
     if (MANA_UNLIKELY(!place(message, wc.wr_id))) return false;
-    retire_up_to(tail() + 1);
+    retire_up_to(index + 1);
     return true;
   }
   MANA_INLINE void report_oldest_message(uint64_t wr_id, ibv_wc& wc) {

@@ -36,16 +36,15 @@ void RegionTable::remove(Entry& entry) {
   }
   for (RegionAccess& user : users_) {
     const Guard user_guard(user.lock_);
-    user.remembered(entry.lkey) = {};
+    user.remembered(entry.lkey, false) = user.remembered(entry.lkey, true) = {};
   }
 }
 
-bool RegionTable::find(uint32_t lkey, Region& found) {
+Region RegionTable::find(uint32_t lkey) {
   const Guard guard(buckets_lock_);
   const Entry* entry = bucket_of(lkey);
   while (entry && entry->lkey != lkey) entry = entry->next;
-  if (entry) found = *entry;
-  return entry;
+  return entry ? static_cast<Region>(*entry) : Region{};
 }
 
 RegionAccess::RegionAccess(RegionTable& table, SpinLock& lock) : table_(table), lock_(lock) {
@@ -59,10 +58,13 @@ RegionAccess::~RegionAccess() {
 }
 
 std::byte* RegionAccess::translate(const ibv_sge& sge, bool write) {
-  Region& region = remembered(sge.lkey);
-  const bool covered =
-      covers(region, sge) || (table_.find(sge.lkey, region) && covers(region, sge));
-  return covered && (region.writable || !write) ? address_in(region, sge) : nullptr;
+  Region& region = remembered(sge.lkey, write);
+  if (!covers(region, sge)) {
+    const Region found = table_.find(sge.lkey);
+    if (!covers(found, sge) || (write && !found.writable)) return nullptr;
+    region = found;
+  }
+  return address_in(region, sge);
 }
 
 ibv_wc_status RegionAccess::scatter_any(std::span<const std::byte> data, SgeList sges) {

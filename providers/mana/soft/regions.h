@@ -45,7 +45,7 @@ class RegionTable {
   size_t bucket_count() const { return size_t{1} << (32 - shift_); }
   void link(Entry& entry) { entry.next = std::exchange(bucket_of(entry.lkey), &entry); }
   void grow();
-  bool find(uint32_t lkey, Region& found);
+  Region find(uint32_t lkey);  // an empty one if there is none
 
   kernel::Mutex mutex_;  // orders changes, and is taken before a user's lock
   List<RegionAccess> users_;
@@ -70,8 +70,8 @@ class RegionAccess : public Link<RegionAccess> {
   // LOC_PROT_ERR. An SGE that the data does not reach is not checked.
   MANA_INLINE ibv_wc_status scatter(std::span<const std::byte> data, SgeList sges) {
     if (MANA_LIKELY(!sges.empty() && data.size() <= sges[0].length)) {
-      const Region& region = remembered(sges[0].lkey);
-      if (MANA_LIKELY(region.writable && covers(region, sges[0]))) {
+      const Region& region = remembered(sges[0].lkey, true);
+      if (MANA_LIKELY(covers(region, sges[0]))) {
         __builtin_memcpy(address_in(region, sges[0]), data.data(), data.size());
         return IBV_WC_SUCCESS;
       }
@@ -84,9 +84,10 @@ class RegionAccess : public Link<RegionAccess> {
 
  private:
   friend class RegionTable;
+  static constexpr size_t kRemembered = 8;
 
-  MANA_INLINE Region& remembered(uint32_t lkey) {
-    return recent_[gdma::memory_key::Index::get(lkey) % recent_.size()];
+  MANA_INLINE Region& remembered(uint32_t lkey, bool write) {
+    return recent_[write][gdma::memory_key::Index::get(lkey) % kRemembered];
   }
   static MANA_INLINE bool covers(const Region& region, const ibv_sge& sge) {
     const uint64_t offset = sge.addr - region.iova;
@@ -99,7 +100,7 @@ class RegionAccess : public Link<RegionAccess> {
   std::byte* translate(const ibv_sge& sge, bool write);
   ibv_wc_status scatter_any(std::span<const std::byte> data, SgeList sges);
 
-  std::array<Region, 8> recent_{};
+  std::array<std::array<Region, kRemembered>, 2> recent_{};  // those read, and those written
   RegionTable& table_;
   SpinLock& lock_;
 };

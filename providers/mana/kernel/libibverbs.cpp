@@ -126,7 +126,8 @@ ibv_context& creating_context(ibv_context& context) {
   return stand_in ? *stand_in : context;
 }
 
-void announce_builders(driver::Qp& qp, void (*later_builder)(ibv_qp_ex*)) {
+// Inlined, GCC can mistake the QP for its smaller base, and warn of an overflow.
+[[gnu::noinline]] void announce_builders(driver::Qp& qp, void (*later_builder)(ibv_qp_ex*)) {
   auto* bytes = reinterpret_cast<std::byte*>(&qp);
   // A layout that needs more room was declined, which the compiler cannot know.
   const size_t mask_offset =

@@ -33,12 +33,13 @@ build_tools() {
 readonly OWN_LOADER=lib/ld-linux-x86-64.so.2
 
 # simulate_with TREE RDMA_CORE_PREFIX PROFILE PROGRAM... runs it in the simulator, on that tree's
-# provider and that prefix's libibverbs.
+# provider and that prefix's libibverbs, and in a network namespace of its own.
 simulate_with() {
   local libraries=$BUILD_ROOT/$1/lib loader=()
   [[ ! -e $2/$OWN_LOADER ]] ||
     loader=("LSAN_OPTIONS=suppressions='$ROOT/tests/libibverbs/loader.supp'" "$2/$OWN_LOADER")
-  "$BUILD_ROOT/release/bin/mana-sim" run --private --strict --provider system --profile "$3" -- \
+  "$ROOT/tests/contract/own_network" \
+    "$BUILD_ROOT/release/bin/mana-sim" run --private --strict --provider system --profile "$3" -- \
     env RDMAV_DRIVERS="$libraries/libmana" LD_LIBRARY_PATH="$libraries:$2/lib" \
     "${loader[@]}" "${@:4}"
 }

@@ -55,6 +55,8 @@ foreach(profile legacy extended)
   endforeach()
 endforeach()
 
+mana_suite(contract.ud.removal PROGRAM contract_sim_test PROFILE legacy FILTER Removal.V132_*
+           ENVIRONMENT RDMAV_ALLOW_DISASSOC_DESTROY=1 LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.ud.no_guest_rdma PROGRAM contract_test PROFILE legacy FILTER UdAlone.*
            OPTIONS --no-guest-rdma LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.lossy PROGRAM contract_sim_test PROFILE proposed FILTER Lossy.*

@@ -30,6 +30,9 @@ mana_fuzzer(pci SOURCES pci.cpp LIBRARIES pci_guest RUNS 1000)
 mana_fuzzer(uverbs SOURCES uverbs.cpp LIBRARIES kernel_harness RUNS 1000)
 mana_fuzzer(rdma_cm SOURCES rdma_cm.cpp LIBRARIES kernel_harness RUNS 1000)
 
+mana_fuzzer(datagram SOURCES datagram.cpp ${PROJECT_SOURCE_DIR}/providers/mana/soft/datagram_format.cpp
+            LIBRARIES rdma::ibverbs RUNS 20000)
+
 if(TARGET test_rig)
   mana_fuzzer(cqe SOURCES cqe.cpp LIBRARIES test_rig RUNS 1000)
 endif()

@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "providers/mana/kernel/threads.h"
+
 namespace mana::datagram {
 namespace {
 
@@ -84,6 +86,7 @@ struct Message : msghdr {
 }  // namespace
 
 Socket::~Socket() {
+  const kernel::Uncancellable uncancellable;
   if (fd_ >= 0) close(fd_);
 }
 
@@ -109,6 +112,7 @@ int Socket::open(uint32_t send_depth, uint32_t recv_depth) {
 // The kernel's table of ports is all that keeps the QP numbers of different processes apart. A QP
 // learns its port of the device only later, so the socket takes every address.
 int Socket::bind_to_free_port() {
+  const kernel::Uncancellable uncancellable;
   uint32_t random = 0;
   if (getrandom(&random, sizeof random, GRND_NONBLOCK) < 0) random = getpid();
   for (uint32_t tried = 0; tried < kPorts; ++tried) {

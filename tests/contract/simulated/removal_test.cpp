@@ -86,5 +86,14 @@ TEST_F(Removal, V94_UnderLoadAllThatIsOutstandingFlushesOnceTheEventIsRead) {
   }
 }
 
+TEST_F(Removal, V132_AUdQpFlushesOnceTheEventIsRead) {
+  reconnect({.type = IBV_QPT_UD});
+  b.qp.post(repeat(wr::recv(1), 2));
+  inject("remove-device");
+  expect_fatal_event();
+  EXPECT_TRUE(yields(b.recv_cq, flushed(1, 2)));
+  EXPECT_EQ(b.qp.state(), IBV_QPS_ERR);
+}
+
 }  // namespace
 }  // namespace mana::test

@@ -18,6 +18,7 @@ target_compile_options(mana-bench PRIVATE -O2)
 
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 mana_test(bench.instructions
-  COMMAND ${MANA_PYTHON} -B -m bench.report --program $<TARGET_FILE:mana-bench> check-counts
+  COMMAND ${OWN_NETWORK}
+    ${MANA_PYTHON} -B -m bench.report --program $<TARGET_FILE:mana-bench> check-counts
   ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}
   LABELS apps PROCESSORS ${cores})

@@ -153,6 +153,13 @@ std::string proposals_on(sim::Profile profile) {
   return yes_or_no({has_fast_registration(loop.device.context())});
 }
 
+std::string shared_queues() {
+  const Loop loop;
+  ibv_srq_init_attr attr{.attr = {1, 1}};
+  const Owned<ibv_srq, ibv_destroy_srq> srq(ibv_create_srq(loop.pd.get(), &attr));
+  return srq ? "in software" : "no";
+}
+
 std::string datagrams() {
   const Loop loop({.profile = sim::Profile::kExtended});
   return loop.can_create({.send_sges = 1, .type = IBV_QPT_UD}) ? "in software" : "no";
@@ -180,6 +187,7 @@ Column observed_column() {
       {"A request posted in ERR", posting_in_error()},
       {"`IBV_WR_SEND_WITH_INV`", sending_with_invalidate()},
       {"Local invalidation, and the adapter's extended request format", extended_format()},
+      {"Shared receive queues", shared_queues()},
       {"UD", datagrams()},
       {"Fast registration", proposals()},
   };

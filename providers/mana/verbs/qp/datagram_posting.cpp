@@ -20,12 +20,9 @@ void spoil_batch(ibv_qp_ex* qp, Operands...) {
   batch_of(qp).spoil(EINVAL);
 }
 
-template <ibv_wr_opcode kOpcode, class... Immediate>
-void build_datagram(ibv_qp_ex* qp, Immediate... immediate) {
-  batch_of(qp).build({.wr_id = qp->wr_id,
-                      .opcode = kOpcode,
-                      .send_flags = qp->wr_flags,
-                      .imm_data = __be32{immediate...}});
+void build_datagram(ibv_qp_ex* qp, ibv_wr_opcode opcode, __be32 immediate) {
+  batch_of(qp).build(
+      {.wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags, .imm_data = immediate});
 }
 
 }  // namespace
@@ -42,8 +39,10 @@ void DatagramQp::offer_posting() {
   wr_start = [](ibv_qp_ex* qp) { batch_of(qp).start(); };
   wr_complete = [](ibv_qp_ex* qp) { return batch_of(qp).complete(); };
   wr_abort = [](ibv_qp_ex* qp) { batch_of(qp).abort(); };
-  wr_send = build_datagram<IBV_WR_SEND>;
-  wr_send_imm = build_datagram<IBV_WR_SEND_WITH_IMM>;
+  wr_send = [](ibv_qp_ex* qp) { build_datagram(qp, IBV_WR_SEND, 0); };
+  wr_send_imm = [](ibv_qp_ex* qp, __be32 immediate) {
+    build_datagram(qp, IBV_WR_SEND_WITH_IMM, immediate);
+  };
   wr_set_sge = [](ibv_qp_ex* qp, uint32_t lkey, uint64_t address, uint32_t length) {
     const ibv_sge sge{address, length, lkey};
     batch_of(qp).set_sges({&sge, 1});

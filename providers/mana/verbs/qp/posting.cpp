@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "providers/mana/verbs/qp/posting.h"
 
+#include "providers/mana/datapath/base/c_enum.h"
 #include "providers/mana/kernel/libibverbs.h"
 
 namespace mana {
@@ -28,13 +29,38 @@ MANA_INLINE ibv_send_wr request_of(const ibv_qp_ex* qp, uint32_t rkey, uint64_t 
   return wr;
 }
 
+// For ucp_worker_fence, UCX 1.14 and later READ from a key that only mlx5 gives them. On any other
+// adapter they send their mark for "no key" instead, which would fail the QP.
+MANA_INLINE bool is_fence_of_ucx(const ibv_send_wr& wr) {
+  constexpr uint32_t kNoKey = 0xff;
+  constexpr uint32_t kLength = 8;
+  return MANA_UNLIKELY(integer_of(wr.opcode) == IBV_WR_RDMA_READ && wr.wr.rdma.rkey == kNoKey) &&
+         wr.wr.rdma.remote_addr == 0 && !wr.next && wr.num_sge == 1 &&
+         wr.sg_list->length == kLength;
+}
+
 template <Format F>
 struct Sends {
   static SendQueue& queue(ibv_qp_ex* qp) { return RdmaQp::of(qp).send_queue(); }
   static SendBatch& batch(ibv_qp_ex* qp) { return RdmaQp::of(qp).batch(); }
 
-  static int post(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+  [[gnu::noinline]] static int post(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
     return RdmaQp::of(qp).send_queue().post<F>(wr, bad_wr);
+  }
+
+  // UCX's QPs all have an SRQ, so no other QP pays for the comparison.
+  static int post_beside_srq(ibv_qp* qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
+    return wr && is_fence_of_ucx(*wr) ? post_without_data(qp, wr, bad_wr) : post(qp, wr, bad_wr);
+  }
+  // An empty READ needs no key, and still finishes only after the WRITEs before it have been
+  // placed.
+  [[gnu::cold, gnu::noinline]] static int post_without_data(ibv_qp* qp, ibv_send_wr* wr,
+                                                            ibv_send_wr** bad_wr) {
+    ibv_send_wr empty = *wr;
+    empty.num_sge = 0;
+    const int error = post(qp, &empty, bad_wr);
+    if (error) *bad_wr = wr;
+    return error;
   }
 
   template <bool kShared>
@@ -147,7 +173,7 @@ void for_format(Format format, Action action) {
 void offer_posting(RdmaQp& qp, bool builders) {
   qp.post_recv = qp.verbs()->srq ? refuse_receives : post_receives;
   for_format(qp.format(), [&](auto sends) {
-    qp.post_send = sends.post;
+    qp.post_send = qp.verbs()->srq ? sends.post_beside_srq : sends.post;
     if (builders) sends.offer_builders(qp);
   });
 }

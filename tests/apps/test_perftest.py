@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.fabric import DEVICE
+from harness.fabric import DEVICE, SOFT_UD
 from harness.marks import full
 
 # A row of results: the message size, the iterations, and a time or a rate. On a busy machine
@@ -155,3 +155,21 @@ def test_uc(perftest, program):
 @each(["send_bw", "send_lat"], quick=["send_bw"])
 def test_ud(perftest, program):
     perftest(program, "-c UD -n 500", "proposed", expect=["Connection type *: UD"])
+
+
+@each(["send_bw", "send_lat"])
+def test_soft_ud(perftest, program):
+    perftest(program, "-c UD -n 500", "legacy", expect=["Connection type *: UD"], counters=SOFT_UD)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("profile", ["legacy", "proposed"])
+@pytest.mark.parametrize(
+    "program, options",
+    [("send_bw", ""), ("send_bw", "-q 4 -R"), ("send_lat", "")],
+    ids=["send_bw", "four_qps", "send_lat"],
+)
+def test_srq(perftest, profile, program, options):
+    keywords = {"expect": ["Using SRQ *: ON"], "counters": {"rx_send_requests": 1000}}
+    listens = "cm" if "-R" in options else "tcp"
+    perftest(program, f"--use-srq -n 1000 {options}", profile, listens=listens, **keywords)

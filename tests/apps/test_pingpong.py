@@ -3,16 +3,19 @@
 
 import pytest
 
-from harness.fabric import DEVICE
+from harness.fabric import DEVICE, SOFT_UD
+from harness.marks import full
 from harness.processes import need, run
 
 FLAGS = {"polling": "", "events": "-e", "builders": "-N"}
 ACKNOWLEDGE = 17
 
 
-def play(pair, transport, profile, mode):
+def play(pair, transport, profile, mode, **keywords):
     command = f"ibv_{transport}_pingpong {FLAGS[mode]} -d {DEVICE} -g 0 -c"
-    pair(command, f"{command} 127.0.0.1", profile, spins=True, expect=["^1000 iters in"])
+    pair(
+        command, f"{command} 127.0.0.1", profile, spins=True, expect=["^1000 iters in"], **keywords
+    )
 
 
 @pytest.mark.parametrize("mode", FLAGS)
@@ -25,9 +28,27 @@ def test_uc(pair, mode):
     play(pair, "uc", "extended", mode)
 
 
+@pytest.mark.parametrize(
+    "profile, mode",
+    [
+        ("legacy", "polling"),
+        full("legacy", "events"),
+        full("proposed", "polling"),
+        ("proposed", "events"),
+    ],
+)
+def test_srq(pair, profile, mode):
+    play(pair, "srq", profile, mode, counters={"rx_bytes": 2 * 1000 * 4096})
+
+
 @pytest.mark.parametrize("mode", ["polling", "events"])
 def test_ud(pair, mode):
     play(pair, "ud", "proposed", mode)
+
+
+@pytest.mark.parametrize("mode", ["polling", "events"])
+def test_soft_ud(pair, mode):
+    play(pair, "ud", "legacy", mode, counters=SOFT_UD)
 
 
 def test_no_port_is_active_without_guest_rdma(fabric):

@@ -21,8 +21,6 @@ PROFILES = ["legacy", "extended", "proposed"]
 LEFT_OUT = {
     # They depend on the host's GPU or huge pages.
     "dmabuf|cuda|huge": PROFILES,
-    # It needs an SRQ. In skipping, it frees its allocator before the CQ that has to call it.
-    "test_mem_align_srq_excq_rc_traffic": PROFILES,
     # They fail instead of skipping where a memory window can be allocated but not bound.
     r"MWTest\.test_(invalidate_)?mw_type": ["extended", "proposed"],
     # It expects sends to have completed without waiting for them, and so races with the adapter.

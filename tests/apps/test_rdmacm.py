@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.fabric import SOFT_UD
 from harness.marks import full
 
 SUCCESS = ["^return status 0$"]
@@ -67,3 +68,7 @@ def test_cmtime(example, profile):
 
 def test_udaddy(example):
     example("udaddy", "-C 10", "proposed", expect=SUCCESS, counters={"rx_packets": 20})
+
+
+def test_udaddy_on_soft_ud(example):
+    example("udaddy", "-C 10", "legacy", expect=SUCCESS, counters=SOFT_UD)

@@ -51,7 +51,8 @@ static void ignore_departure(void* argument, ucp_ep_h endpoint, ucs_status_t sta
 }
 
 static ucp_ep_h make_endpoint(ucp_worker_h worker, ucp_ep_params_t parameters) {
-  parameters.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLER | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   parameters.err_handler.cb = ignore_departure;
   ucp_ep_h endpoint = NULL;
   check(ucp_ep_create(worker, &parameters, &endpoint), "make an endpoint");
@@ -78,7 +79,9 @@ static void connect_send_and_close(struct Ends* ends, ucs_sock_addr_t address, l
   check(received == number ? UCS_OK : UCS_ERR_IO_ERROR, "receive what was sent");
 
   complete(ends, ucp_ep_close_nbx(calling, &defaults), "close the client's end");
-  complete(ends, ucp_ep_close_nbx(serving, &defaults), "close the server's end");
+  const ucp_request_param_t without_flush = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                             .flags = UCP_EP_CLOSE_FLAG_FORCE};
+  complete(ends, ucp_ep_close_nbx(serving, &without_flush), "close the server's end");
 }
 
 int main(int argc, char** argv) {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.build import SIM, setting
+from harness.build import BUILD, SIM, setting
 from harness.processes import (
     Job,
     Part,
@@ -26,6 +26,9 @@ from harness.processes import (
 UDEV_NAMES = "roceP30832p0s0", "rdmaP30832p0s0"
 IS_RENAMED = os.environ.get("MANA_SIM_UDEV_NAMES") == "1"
 DEVICE, ETHERNET_DEVICE = UDEV_NAMES if IS_RENAMED else ("mana_0", "manae_0")
+
+# The counters to expect of UD in software, whose datagrams do not cross the adapter.
+SOFT_UD = {"rx_packets": 0}
 
 
 def status() -> Any:
@@ -79,8 +82,16 @@ class Fabric:
             run(SIM, "stop")
 
     def start(self, *command: Part, provider: str = "", **env: Any) -> Job:
-        """Starts a program on the provider `microsoft`, or on libmana with the named WQE format."""
+        """Starts a program on the provider `microsoft`, or on libmana with the named WQE format.
+
+        The provider `chosen` is libmana as a conda user gets it on a real machine: through
+        RDMAV_DRIVERS alone, with no help from mana-sim and in the default format.
+        """
         need(words(*command)[0])
+        if provider == "chosen":
+            driver = BUILD / "lib/libmana"
+            system = "run --strict --provider system --"
+            return start(SIM, system, *command, RDMAV_DRIVERS=driver, **env)
         if provider == "microsoft":
             return start(on_microsoft("--strict"), *command, **env)
         wqe_format = provider or self.wqe_format

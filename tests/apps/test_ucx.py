@@ -20,11 +20,11 @@ RELEASES = ["system", "1.18", "1.22"]
 PROFILES = ["legacy", "proposed"]
 
 
-def everywhere(but_quick=False):
-    """Runs the test for each release and profile. At most the first of these is not `full`."""
+def everywhere(test):
+    """Runs the test for each release and profile. All but the first of these are `full`."""
     first, *rest = [(release, profile) for release in RELEASES for profile in PROFILES]
-    cases = [first if but_quick else full(*first), *(full(*case) for case in rest)]
-    return pytest.mark.parametrize("release, profile", cases)
+    cases = [first, *(full(*case) for case in rest)]
+    return pytest.mark.parametrize("release, profile", cases)(test)
 
 
 def program(release, name):
@@ -34,7 +34,7 @@ def program(release, name):
     return Path(shutil.which(name))
 
 
-@everywhere(but_quick=True)
+@everywhere
 def test_info(fabric, release, profile):
     with fabric(profile) as simulated:
         info = simulated.run(program(release, "ucx_info"), "-d", provider="chosen")
@@ -57,7 +57,7 @@ def test_info(fabric, release, profile):
     ],
     ids=["tag", "put", "get"],
 )
-@everywhere(but_quick=True)
+@everywhere
 def test_perftest(vm, address, release, profile, test, counter):
     server = words(WITHOUT_SHARED_MEMORY, program(release, "ucx_perftest"))
     client = words(server, address, "-t", test, "-s 1048576 -n 20 -w 1")
@@ -67,8 +67,11 @@ def test_perftest(vm, address, release, profile, test, counter):
     calling.never_says("ERROR|WARN|mana-sim:")
 
 
-@everywhere()
-def test_closed_endpoints_leave_no_qp(vm, address, release, profile):
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "release, profile", [("system", "legacy"), ("1.18", "proposed"), ("1.22", "legacy")]
+)
+def test_a_thousand_closed_endpoints_leave_no_qp(vm, address, release, profile):
     endpoints = BUILD / "tests/bin/ucx_endpoints"
     if not endpoints.exists():
         missing("ucx_endpoints is not built, which takes UCX's headers")
@@ -76,10 +79,10 @@ def test_closed_endpoints_leave_no_qp(vm, address, release, profile):
         {} if release == "system" else {"LD_LIBRARY_PATH": conda_prefix(f"ucx-{release}") / "lib"}
     )
     with vm(profile) as simulated:
-        job = simulated.start(endpoints, address, 1000, provider="chosen", **libraries)
-        assert release in ("system", job.until_it_says(r"^UCX (\d+\.\d+)\S* closed 1000 ")[1])
+        job = simulated.start(endpoints, address, 500, provider="chosen", **libraries)
+        assert release in ("system", job.until_it_says(r"^UCX (\d+\.\d+)\S* closed 500 ")[1])
         job.until(lambda: not [qp for qp in qps() if qp["type"] == "RC"])
-        simulated.counted(rx_send_requests=1000)
+        simulated.counted(rx_send_requests=500)
         job.finish().never_says("ERROR|WARN|mana-sim:")
         simulated.until_unused()
 

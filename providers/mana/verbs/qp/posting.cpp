@@ -29,8 +29,8 @@ MANA_INLINE ibv_send_wr request_of(const ibv_qp_ex* qp, uint32_t rkey, uint64_t 
   return wr;
 }
 
-// For ucp_worker_fence, UCX 1.14 and later READ from a key that only mlx5 gives them. On any other
-// adapter they send their mark for "no key" instead, which would fail the QP.
+// For ucp_worker_fence, recent releases of UCX READ from a key that only mlx5 gives them. On any
+// other adapter they send their mark for "no key" instead, which would fail the QP.
 MANA_INLINE bool is_fence_of_ucx(const ibv_send_wr& wr) {
   constexpr uint32_t kNoKey = 0xff;
   constexpr uint32_t kLength = 8;

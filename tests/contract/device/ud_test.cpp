@@ -12,7 +12,7 @@ TEST_F(Ud, V120_ADatagramArrivesBehindAGrhThroughBothInterfaces) {
   for (const bool extended : {false, true}) {
     for (const uint32_t length : {0U, 1U, 1000U, mtu})
       expect_delivery(datagram(5, length), length, extended);
-    expect_delivery(datagram(6, 64).inlined(), 64, extended);
+    expect_delivery(datagram(6, 128).inlined(), 128, extended);  // UCX needs more than it asks for
     Send gathered = datagram(7, 30);
     gathered.sges.push_back(a.buffer.sge(30, 70));
     expect_delivery(gathered, 100, extended);
@@ -168,7 +168,7 @@ TEST_F(Ud, V122_NothingArrivesBeforeRtr) {
 TEST_F(Ud, V123_ABatchWithAMistakeSendsNothing) {
   b.qp.post(wr::recv(1, {b.buffer.sge()}));
   for (const Send& mistake :
-       {datagram(2, 65).inlined(), datagram(2, 4097), addressed(wr::send(2), nullptr, b.qp),
+       {datagram(2, 129).inlined(), datagram(2, 4097), addressed(wr::send(2), nullptr, b.qp),
         addressed(wr::send(2, Sges(3, a.buffer.sge(0, 1))), ah, b.qp)}) {
     EXPECT_EQ(try_post_batch(a.qp, {datagram(1, 10), mistake, datagram(3, 10)}), EINVAL);
   }

@@ -10,6 +10,11 @@
 namespace mana {
 namespace {
 
+// UCX asks for 64 inline bytes and uses what it is granted. Its connection request is a little
+// longer, and it may reuse that buffer before the adapter has read it, unless the request is
+// inline.
+constexpr uint32_t kLeastDatagramInlineBytes = 128;
+
 // No released userspace writes the extended format, so it is used only where it is needed or asked
 // for. A kernel that lacks it gets the legacy one, so that one setting suits a mixed fleet.
 int choose_rc_format(ibv_context* context, bool holds_fmrs, Format& format) {
@@ -108,6 +113,9 @@ int QpPlan::make(const ibv_qp_init_attr_ex& attr) {
   for (uint32_t* count :
        {&cap.max_send_wr, &cap.max_recv_wr, &cap.max_send_sge, &cap.max_recv_sge}) {
     *count = std::max(*count, 1u);
+  }
+  if (datagram() && cap.max_inline_data != 0) {
+    cap.max_inline_data = std::max(cap.max_inline_data, kLeastDatagramInlineBytes);
   }
   max_read_sges = std::min(cap.max_send_sge, Context::of(context).abilities().max_read_sges);
   signal_all = attr.sq_sig_all;

@@ -59,6 +59,9 @@ mana_suite(contract.ud.removal PROGRAM contract_sim_test PROFILE legacy FILTER R
            ENVIRONMENT RDMAV_ALLOW_DISASSOC_DESTROY=1 LAUNCHER ${OWN_NETWORK})
 mana_suite(contract.ud.no_guest_rdma PROGRAM contract_test PROFILE legacy FILTER UdAlone.*
            OPTIONS --no-guest-rdma LAUNCHER ${OWN_NETWORK})
+mana_suite(contract.removal.events PROGRAM contract_sim_test PROFILE legacy FILTER Removal.Events*
+           ENVIRONMENT RDMAV_ALLOW_DISASSOC_DESTROY=1)
+
 mana_suite(contract.lossy PROGRAM contract_sim_test PROFILE proposed FILTER Lossy.*
            OPTIONS --loss 5%)
 mana_suite(contract.own_network PROGRAM contract_sim_test PROFILE legacy FILTER OwnNetwork.*

@@ -7,7 +7,7 @@ mana_test_program(stress_test LIBRARIES test_fixture SOURCES
   ud_threads_test.cpp
   async_fd_test.cpp relay_test.cpp ${PROJECT_SOURCE_DIR}/providers/mana/soft/events.cpp
   ${PROJECT_SOURCE_DIR}/providers/mana/soft/thread.cpp)
-set(event_tests AsyncFd.*:ProvidersThread.*:Relay.*:Watching.*)
+set(event_tests AsyncFd.*:ProvidersThread.*:Relay*.*:Watching.*)
 
 foreach(profile legacy extended)
   mana_suite(stress.${profile} PROGRAM stress_test PROFILE ${profile}

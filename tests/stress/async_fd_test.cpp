@@ -206,6 +206,23 @@ TEST(ProvidersThread, IsNotStartedWithoutVerbsInSoftware) {
   EXPECT_EQ(refusal<ibv_close_device>(ibv_open_device(device.context()->device)), EINVAL);
 }
 
+TEST(ProvidersThread, AProcessThatCannotStartItKeepsTheRestOfTheDevice) {
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+  ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+  const Device device;
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&usual);
+
+  EXPECT_EQ(device.attributes().max_srq, 0);
+  const Endpoint end(device, Role::kRequester);
+  const Qp qp = make_failed_qp(device, end);
+  EXPECT_TRUE(is_fatal_for(device.wait_event(), qp));
+}
+
 // ThreadSanitizer lets no child of a process with threads start one.
 using AsyncFdInAChild = AsyncFd;
 

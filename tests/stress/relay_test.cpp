@@ -3,6 +3,7 @@
 // so these tests can raise what mana_ib never does, such as the events of CQs and WQs.
 #include <fcntl.h>
 #include <malloc.h>
+#include <pty.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -182,6 +183,28 @@ TEST_F(Relay, NoReaderGetsTheEventOfAnObjectThatHasBeenRetired) {
   }
   owners.finish();
   EXPECT_FALSE(has_event());
+}
+
+// A terminal's master side fails its reads with EIO once the other side is closed.
+TEST(RelayOfAFileThatEnds, GivesEioAfterTheLastEvent) {
+  ibv_context context{};
+  int other_side = -1;
+  ASSERT_EQ(openpty(&context.async_fd, &other_side, nullptr, nullptr, nullptr), 0);
+  ibv_srq srq{};
+  soft::Event limit;
+  soft::Events events(context);
+  ASSERT_EQ(events.start_relay(), 0);
+  ASSERT_EQ(fcntl(context.async_fd, F_SETFL, O_NONBLOCK), 0);
+  for (int count = 0; count < 2; ++count) events.raise(IBV_EVENT_SRQ_LIMIT_REACHED, srq, limit);
+  close(other_side);
+  ib_uverbs_async_event_desc record{};
+  for (int count = 0; count < 2; ++count) {
+    EXPECT_EQ(read(context.async_fd, &record, sizeof record), ssize_t{sizeof record});
+    events.advance();
+  }
+  EXPECT_EQ(read(context.async_fd, &record, sizeof record), -1);
+  EXPECT_EQ(errno, EIO);
+  close(context.async_fd);
 }
 
 // A watch whose callback, once it has begun, waits to be released.

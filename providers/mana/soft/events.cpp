@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <memory>
 #include <utility>
 
 #include "providers/mana/datapath/base/spin_lock.h"
@@ -65,6 +66,7 @@ int Events::part_from_parent() {
   if (const int error = kernel::open_event_file(context_, own_fd)) return error;
   close_if_open(std::exchange(sending_fd_, -1));
   close(std::exchange(kernel_fd_, own_fd));
+  std::construct_at(&mutex_);  // a thread of the parent's may have held it
   while (queue_.pop_front()) continue;
   stage_ = Stage::kNone;
   return connect_program();

@@ -93,7 +93,7 @@ class Events {
   ib_uverbs_async_event_desc offer_{};
   Stage stage_ = Stage::kNone;
   bool offer_is_kernels_ = false;
-  bool kernel_ended_ = false;  // the device is gone, and its last event has been taken
+  bool kernel_ended_ = false;  // its file has given its last event, and now gives EIO
   bool ended_ = false;         // the program has been told so
 };
 

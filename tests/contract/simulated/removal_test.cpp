@@ -6,6 +6,7 @@
 
 #include "tests/contract/simulated/inject.h"
 #include "tests/support/fixture/pair.h"
+#include "tests/support/srq.h"
 
 namespace mana::test {
 namespace {
@@ -93,6 +94,19 @@ TEST_F(Removal, V132_AUdQpFlushesOnceTheEventIsRead) {
   expect_fatal_event();
   EXPECT_TRUE(yields(b.recv_cq, flushed(1, 2)));
   EXPECT_EQ(b.qp.state(), IBV_QPS_ERR);
+}
+
+TEST_F(Removal, EventsOfTheFlushFollowTheDevicesOwn) {
+  constexpr size_t kQps = 20;
+  const Srq srq(a.pd.get(), 1);
+  const Cq cq(device, 1000);
+  std::vector<Qp> qps;
+  for (size_t count = 0; count < kQps; ++count)
+    qps.emplace_back(a.make_qp(cq, cq, {.srq = srq})).modify(to_init({}));
+  inject("remove-device");
+
+  expect_fatal_event();
+  for (const Qp& qp : qps) EXPECT_EQ(take_events(IBV_EVENT_QP_LAST_WQE_REACHED, qp.get()), 1u);
 }
 
 }  // namespace

@@ -55,7 +55,9 @@ def test_a_firewall_in_the_way_of_ud_over_udp_is_named():
     caller = words(HASTY_CHECK, "--peer 127.0.0.1 --only ud-reply --tcp-port", port)
     [check] = report(SIM, "run --strict --", caller, status=1)["checks"]
     assert named(report_of(listener, 1), "failed") == ["ud-reply"]
-    found = re.search(r"^on the peer: .* UDP port (\d+) of 127.0.0.1\. .* firewall", check["detail"])
+    found = re.search(
+        r"^on the peer: .* UDP port (\d+) of 127.0.0.1\. .* firewall", check["detail"]
+    )
     assert found and 61440 <= int(found[1]) <= 62463
     assert check["detail"].endswith("must allow UDP ports 61440 to 62463")
 

@@ -12,10 +12,10 @@ class UdThreads : public Ud {};
 
 // Each thread has one datagram under way, so none finds the socket or the receive queue full.
 TEST_F(UdThreads, V131_EachDatagramCompletesOnceWhileThreadsPostAndPoll) {
-  constexpr uint32_t kThreads = 3;
-  constexpr uint32_t kRounds = 150;
-  std::array<std::atomic<uint32_t>, kThreads> sent{};
-  std::array<std::atomic<uint32_t>, kThreads> received{};
+  constexpr uint32_t kPosters = 3;
+  constexpr uint32_t kTurns = 150;
+  std::array<std::atomic<uint32_t>, kPosters> sent{};
+  std::array<std::atomic<uint32_t>, kPosters> received{};
   const auto post_receive = [&](uint64_t slot) {
     b.qp.post(wr::recv(slot, {b.buffer.sge(slot * kPageBytes, kPageBytes)}));
   };
@@ -28,16 +28,16 @@ TEST_F(UdThreads, V131_EachDatagramCompletesOnceWhileThreadsPostAndPoll) {
       ++received.at(thread);
     }
   };
-  for (uint32_t thread = 0; thread < kThreads; ++thread) {
+  for (uint32_t thread = 0; thread < kPosters; ++thread) {
     fill(a.buffer.bytes(thread * kPageBytes, 100), thread);
     post_receive(thread);
   }
   Workers workers;
-  for (uint32_t thread = 0; thread < kThreads; ++thread) {
+  for (uint32_t thread = 0; thread < kPosters; ++thread) {
     workers.run([&, thread] {
       const Send request = addressed(
           wr::send_with_imm(thread, {a.buffer.sge(thread * kPageBytes, 100)}, thread), ah, b.qp);
-      for (uint32_t round = 1; round <= kRounds; ++round) {
+      for (uint32_t round = 1; round <= kTurns; ++round) {
         round % 2 ? a.qp.post(request) : post_batch(a.qp, {request});
         device.wait_until(
             [&] {

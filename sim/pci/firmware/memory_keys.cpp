@@ -12,10 +12,12 @@ MemoryKeys::MemoryKeys(Core& core) : core_(core) {
 }
 
 CreatePd::Response MemoryKeys::create_pd(const CreatePd& request) {
-  require((request.flags & ~(CreatePd::kShortNumber | CreatePd::kAllowPhysical)) == 0,
-          "the flags {:#x} are not all known", request.flags);
+  constexpr uint32_t kKnown =
+      CreatePd::kShortNumber | CreatePd::kAllowFmr | CreatePd::kAllowPhysical;
+  require((request.flags & ~kKnown) == 0, "the flags {:#x} are not all known", request.flags);
   const uint32_t pd = granted(
       core_.adapter.create_pd({.short_number = (request.flags & CreatePd::kShortNumber) != 0,
+                               .allow_fmr = (request.flags & CreatePd::kAllowFmr) != 0,
                                .allow_physical = (request.flags & CreatePd::kAllowPhysical) != 0}));
   return {pd, pd};
 }
@@ -36,6 +38,9 @@ uint32_t MemoryKeys::create_key(const CreateMr& request) {
       return granted(core_.adapter.create_physical_mr(pd));
     case CreateMr::Type::kVirtual:
       return register_region(pd, request.source, request.start, request.rights);
+    case CreateMr::Type::kFast:
+      require(request.fmr_page_shift_above_12() == 0, "an FMR is reserved in pages of 4 KiB");
+      return granted(core_.adapter.create_fmr(pd, request.fmr_max_pages()));
     case CreateMr::Type::kZeroBased:
       return register_region(pd, request.source, 0, static_cast<uint32_t>(request.start));
     case CreateMr::Type::kDeviceMemory:

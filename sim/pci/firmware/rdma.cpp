@@ -45,6 +45,14 @@ bool is_addition(AddressChange change) {
   return change == AddressChange::kAdd;
 }
 
+uint64_t feature_bits(const Features& features) {
+  constexpr uint64_t kExtended =
+      QueryRdma::kExtendedWqes | QueryRdma::kMsnInWqe | QueryRdma::kSqWithoutRollback;
+  return (features.error_cqes ? QueryRdma::kOffersErrorCqes : 0) |
+         (features.extended_wqes ? kExtended : 0) |
+         (features.fmr_in_oob ? QueryRdma::kFmrInOob : 0);
+}
+
 QpChange change_of(const ModifyQp& request, uint64_t mask) {
   const auto given = [mask](ModifyQp::Attribute attribute, uint32_t value) {
     return mask & attribute ? std::optional(value) : std::nullopt;
@@ -109,7 +117,7 @@ QueryRdma::Response Rdma::query(const QueryRdma& /*request*/) {
           .recv_ring_bytes = limits.max_qp_wr * gdma::kMaxRecvWqeBytes,
           .send_sges = limits.max_send_sge,
           .recv_sges = limits.max_recv_sge,
-          .features = features.error_cqes ? QueryRdma::kOffersErrorCqes : 0};
+          .features = feature_bits(features)};
 }
 
 Handle Rdma::open(const OpenRdma& request) {
@@ -217,9 +225,18 @@ CreateUcQp::Response Rdma::create_uc_qp(const CreateUcQp& request) {
 }
 
 CreateRcQp::Response Rdma::create_rc_qp(const CreateRcQp& request) {
-  require(request.flags == (request.mmq_region ? 0 : CreateRcQp::kNoMmq),
+  const bool is_fixed = request.flags & CreateRcQp::kFixedWqes;
+  const uint64_t format = is_fixed ? CreateRcQp::kFixedWqes | CreateRcQp::kMsnInWqe : 0;
+  require((request.flags & ~format) == (request.mmq_region ? 0 : CreateRcQp::kNoMmq),
           "the flags {:#x} are not known, or disagree about the MMQ", request.flags);
-  const QueueIds ids = create_qp({.transport = Transport::kRc}, request.parents, request.sizes,
+  const uint32_t sges =
+      std::min(request.sizes.max_send_sge, core_.adapter.config().limits.max_send_sge);
+  require(
+      request.fixed_wqe_units * gdma::kUnitBytes == (is_fixed ? gdma::fixed_wqe_bytes(sges) : 0),
+      "WQEs of {} units do not suit the flags and {} SGEs", request.fixed_wqe_units,
+      request.sizes.max_send_sge);
+  const QueueIds ids = create_qp({.transport = Transport::kRc, .fixed_wqes = is_fixed},
+                                 request.parents, request.sizes,
                                  {{&QpRequest::send_ring, request.send_region},
                                   {&QpRequest::responder_ring, request.responder_region},
                                   {&QpRequest::mmq_ring, request.mmq_region},

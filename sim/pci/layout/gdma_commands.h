@@ -139,6 +139,7 @@ struct DestroyDmaRegion {
 struct CreatePd {
   static constexpr Command kCommand{29, "CREATE_PD"};
   static constexpr uint32_t kAllowPhysical = 1;
+  static constexpr uint32_t kAllowFmr = 2;
   static constexpr uint32_t kShortNumber = 4;
   uint32_t flags;
 
@@ -159,6 +160,7 @@ struct CreateMr {
   enum class Type : uint32_t {
     kPhysical = 1,
     kVirtual = 2,
+    kFast = 3,
     kZeroBased = 4,
     kDeviceMemory = 5,
     kWindow1 = 6,
@@ -167,11 +169,14 @@ struct CreateMr {
   uint64_t pd;
   Type type;
   uint32_t unused0;
-  uint64_t source;  // a DMA region, or device memory
+  uint64_t source;  // a DMA region, or device memory; of kFast, the two fields below
   uint64_t start;   // the iova, or an offset in device memory; of kZeroBased, the rights
   uint32_t rights;  // gdma::region_access
   uint32_t unused1;
   uint64_t length;  // in device memory
+
+  uint32_t fmr_page_shift_above_12() const { return static_cast<uint32_t>(source); }
+  uint32_t fmr_max_pages() const { return source >> 32; }
 
   struct Response {
     uint64_t handle;

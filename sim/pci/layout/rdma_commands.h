@@ -11,6 +11,10 @@ namespace mana::sim::pci {
 struct QueryRdma {
   static constexpr Command kCommand{0x30001, "QUERY_RDMA"};
   static constexpr uint64_t kOffersErrorCqes = 1 << 4;
+  static constexpr uint64_t kMsnInWqe = 1 << 7;
+  static constexpr uint64_t kFmrInOob = 1 << 8;
+  static constexpr uint64_t kExtendedWqes = 1 << 9;
+  static constexpr uint64_t kSqWithoutRollback = 1 << 14;
 
   struct Response {
     uint32_t send_id_bound;
@@ -142,6 +146,8 @@ static_assert(offsetof(CreateUcQp, sizes) == 64);
 struct CreateRcQp {
   static constexpr Command kCommand{0x3000a, "CREATE_RC_QP"};
   static constexpr uint64_t kNoMmq = 2;
+  static constexpr uint64_t kFixedWqes = 8;
+  static constexpr uint64_t kMsnInWqe = 16;  // The model expects it in every fixed WQE.
   QpParents parents;
   uint64_t send_region;
   uint64_t responder_region;
@@ -151,6 +157,7 @@ struct CreateRcQp {
   uint64_t unused[2];
   uint64_t flags;
   QpSizes sizes;
+  uint8_t fixed_wqe_units;
 
   struct Response {
     uint64_t handle;
@@ -162,7 +169,7 @@ struct CreateRcQp {
     uint32_t unused;
   };
 };
-static_assert(offsetof(CreateRcQp, sizes) == 96);
+static_assert(offsetof(CreateRcQp, sizes) == 96 && offsetof(CreateRcQp, fixed_wqe_units) == 116);
 
 struct DestroyUdQp {
   static constexpr Command kCommand{0x30007, "DESTROY_UD_QP"};

@@ -46,6 +46,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--hosts", type=positive, choices=(1, 2), default=Settings.hosts)
     parser.add_argument("--provider", choices=("ours", "system"), default=Settings.provider)
     parser.add_argument("--kernel", type=release, default=Settings.kernel)
+    parser.add_argument("--patched", action="store_true")
+    parser.add_argument("--iommu", action="store_true")
     parser.add_argument("--build", type=folder)
     parser.add_argument("--share", type=folder, action="append", default=[])
     parser.add_argument("--memory", type=positive, default=Settings.memory_mib)
@@ -72,6 +74,8 @@ def settings_from(options: argparse.Namespace) -> Settings:
         hosts=options.hosts,
         kernel=options.kernel,
         provider=options.provider,
+        is_patched=options.patched,
+        has_iommu=options.iommu,
         shares=tuple(options.share),
         memory_mib=options.memory,
         cpus=options.cpus,

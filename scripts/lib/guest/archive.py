@@ -44,6 +44,10 @@ class Archive:
     def names(self, prefix: str) -> list[str]:
         return self._apt("list Debian's packages", "apt-cache", "pkgnames", prefix).split()
 
+    def version(self, package: str) -> str:
+        record = self._apt(f"look {package} up", "apt-cache", "show", "--no-all-versions", package)
+        return record.partition("\nVersion: ")[2].split()[0]
+
     def download(self, packages: Iterable[str]) -> None:
         self._apt("download Debian's packages", "apt-get", "download", *packages)
 

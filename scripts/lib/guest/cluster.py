@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .common import GuestError, running, say
 from .machine import Machine, Settings
+from .module import Toolchain
 from .system import Cache
 
 
@@ -39,12 +40,15 @@ class Cluster:
     def boot(self) -> None:
         """Returns when each guest's port is active."""
         system = Cache().system(self.settings.kernel)
+        module = Toolchain(system.release).module() if self.settings.is_patched else None
         say(f"Booting Linux {system.release}")
         initramfs = system.write_initramfs(self._folder)
         numbers = range(1, self.settings.hosts + 1)
         machines = [Machine(n, self._folder / str(n), self.settings) for n in numbers]
         self._start_device([machine.device_socket for machine in machines])
         for machine in machines:
+            if module:
+                machine.give(module / "mana_ib.ko")
             machine.boot(system, initramfs, self._stack)
             self.machines.append(machine)
         self.wait_until(lambda: all(machine.is_ready for machine in machines))

@@ -36,6 +36,8 @@ class Settings:
     hosts: int = 1
     kernel: str = "newest"
     provider: str = "ours"
+    is_patched: bool = False
+    has_iommu: bool = False
     shares: tuple[Path, ...] = ()
     memory_mib: int = 1024
     cpus: int = 1
@@ -93,6 +95,10 @@ class Machine:
     @property
     def is_off(self) -> bool:
         return self._qemu.poll() is not None
+
+    def give(self, file: Path) -> None:
+        """Copies the file to the guest's /run/guest."""
+        shutil.copy(file, self._exchange)
 
     def boot(self, system: System, initramfs: Path, stack: ExitStack) -> None:
         """Starts QEMU, which ends with the stack."""
@@ -201,7 +207,11 @@ class Machine:
         command += ["-nodefaults", "-no-user-config", "-nic", "none", "-display", "none"]
         command += ["-object", memory, "-machine", "q35,memory-backend=ram", "-no-reboot"]
         command += ["-kernel", system.kernel / "vmlinuz", "-initrd", initramfs]
-        command += ["-append", " ".join(KERNEL_OPTIONS), "-serial", "stdio"]
+        options = list(KERNEL_OPTIONS)
+        if self._settings.has_iommu:  # QEMU wants it before the devices behind it.
+            command += ["-device", "intel-iommu,caching-mode=on"]
+            options.append("intel_iommu=on iommu.strict=1")
+        command += ["-append", " ".join(options), "-serial", "stdio"]
         # Linux 6.18's driver crashes unless the device is in a hot-plug slot.
         command += ["-device", "pcie-root-port,id=bridge,slot=1,chassis=1", "-device", device]
         command += ["-device", "virtio-serial-pci"]

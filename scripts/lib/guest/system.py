@@ -8,7 +8,6 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from .archive import BACKPORTS, Archive
@@ -84,9 +83,15 @@ class Cache:
     def system(self, kernel: str) -> System:
         """Returns the root with that kernel, and first makes whichever is missing."""
         contents = hashlib.sha256(repr((PACKAGES, LEFT_OUT)).encode()).hexdigest()[:8]
-        system = System(self._folder / f"root-{contents}", self._folder / f"linux-{kernel}")
-        if system.root.exists() and system.kernel.exists():
-            return system
+        root = self.entry(f"root-{contents}", self._fill_root)
+        folder = self.entry(f"linux-{kernel}", lambda at: self._fill_kernel(root, at, kernel))
+        return System(root, folder)
+
+    def entry(self, name: str, fill: Callable[[Path], None]) -> Path:
+        """Returns that folder of the cache. `fill` makes a missing one, which appears when whole."""
+        target = self._folder / name
+        if target.exists():
+            return target
         self._folder.mkdir(parents=True, exist_ok=True)
         with (self._folder / "lock").open("w") as lock:
             try:
@@ -96,24 +101,19 @@ class Cache:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             shutil.rmtree(self._unfinished, ignore_errors=True)
             try:
-                self._make(system.root, self._fill_root)
-                self._make(system.kernel, lambda at: self._fill_kernel(system.root, at, kernel))
+                if not target.exists():
+                    fill(self._unfinished / name)
+                    (self._unfinished / name).rename(target)
             finally:
                 shutil.rmtree(self._unfinished, ignore_errors=True)
-        return system
+        return target
 
-    @cached_property
-    def _archive(self) -> Archive:
+    def open_archive(self) -> Archive:
+        """For a `fill`, with which it ends."""
         return Archive(self._unfinished / "apt")
 
-    def _make(self, target: Path, fill: Callable[[Path], None]) -> None:
-        """The target appears only when it is whole."""
-        if not target.exists():
-            fill(self._unfinished / target.name)
-            (self._unfinished / target.name).rename(target)
-
     def _fill_root(self, root: Path) -> None:
-        archive = self._archive
+        archive = self.open_archive()
         say(f"Fetching QEMU and the guest's programs into {self._folder}")
         archive.download_with_dependencies(PACKAGES, but=LEFT_OUT)
         archive.unpack_downloads(root)
@@ -126,7 +126,8 @@ class Cache:
             shutil.rmtree(root / "usr/share" / unread)
 
     def _fill_kernel(self, root: Path, folder: Path, wanted: str) -> None:
-        names = self._archive.names("linux-")
+        archive = self.open_archive()
+        names = archive.names("linux-")
         release = newest_release(names, wanted)
         say(f"Fetching Linux {release} into {self._folder}")
         image_kinds = ["binary", "binary-unsigned", "image"]
@@ -134,8 +135,8 @@ class Cache:
         # A recent kernel is several packages.
         parts = (f"linux-{kind}-{release}" for kind in (image_kind, "base", "modules"))
         packages = [name for name in parts if name in names]
-        self._archive.download(packages)
-        self._archive.unpack_downloads(folder)
+        archive.download(packages)
+        archive.unpack_downloads(folder)
         image = next(path for path in folder.rglob("vmlinuz*") if not path.is_symlink())
         image.rename(folder / "vmlinuz")
         depmod = System(root, folder).program("usr/sbin/depmod")

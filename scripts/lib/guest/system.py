@@ -88,7 +88,7 @@ class Cache:
         return System(root, folder)
 
     def entry(self, name: str, fill: Callable[[Path], None]) -> Path:
-        """Returns that folder of the cache. `fill` makes a missing one, which appears when whole."""
+        """Returns that folder of the cache. `fill` makes it if need be; it appears when whole."""
         target = self._folder / name
         if target.exists():
             return target

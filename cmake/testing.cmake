@@ -10,11 +10,16 @@ set(MANA_REFERENCE_PREFIX "" CACHE PATH
 # Runs the command that follows it in a network namespace of its own.
 set(OWN_NETWORK ${PROJECT_SOURCE_DIR}/tests/contract/own_network)
 
-# mana_test_program(NAME SOURCES file... [LIBRARIES target...]) builds a GoogleTest program.
+# mana_test_program(NAME [CHECKED] SOURCES file... [LIBRARIES target...]) builds a GoogleTest program.
 function(mana_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg CHECKED "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  # UBSan's checks would take a quarter of the time that compiling the tests does. The libraries under
+  # test keep them, and so does a program that names CHECKED because it includes their code.
+  if(MANA_SANITIZE MATCHES undefined AND NOT arg_CHECKED)
+    target_compile_options(${name} PRIVATE -fno-sanitize=undefined)
+  endif()
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 endfunction()
 

@@ -40,7 +40,7 @@ foreach(profile oldest legacy extended proposed)
 endforeach()
 
 mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended
-           FILTER -*.Full_*:Ud* ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy)
+           FILTER -*.Full_*:Ud* ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy LABELS full)
 mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended
            FILTER -*.Full_*:Ud*
            ENVIRONMENT MANA_WQE_FORMAT=legacy MANA_TEST_RESPONDER_FORMAT=extended)

@@ -11,4 +11,4 @@ target_link_libraries(fault_test PRIVATE test_rig mana fmt::fmt)
 set_target_properties(fault_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 mana_test(fault.first_thousand COMMAND fault_test 1 1000)
-mana_test(fault.second_thousand COMMAND fault_test 1001 1000)
+mana_test(fault.second_thousand COMMAND fault_test 1001 1000 LABELS full)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # mana-sim itself: what programs see inside it, and how the command behaves from outside.
 
-mana_test_program(sim_parts
+mana_test_program(sim_parts CHECKED
   SOURCES memory_test.cpp store_test.cpp values_test.cpp
   LIBRARIES mana_sim_tool mana_sim_trap)
 mana_test(sim.parts COMMAND sim_parts)

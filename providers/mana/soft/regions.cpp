@@ -72,7 +72,7 @@ ibv_wc_status RegionAccess::scatter_any(std::span<const std::byte> data, SgeList
   for (const ibv_sge& sge : sges) {
     const size_t count = std::min<size_t>(sge.length, data.size());
     if (count == 0) continue;
-    std::byte* to = translate({sge.addr, uint32_t(count), sge.lkey}, true);
+    std::byte* to = translate(sge, true);
     if (!to) return IBV_WC_LOC_PROT_ERR;
     std::memcpy(to, data.data(), count);
     data = data.subspan(count);

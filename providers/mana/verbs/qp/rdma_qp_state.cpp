@@ -33,20 +33,24 @@ int RdmaQp::modify(const ibv_qp_attr& attr, int attr_mask) {
     // A burst beyond the staging meets RNR although the SRQ has buffers, and must not wait long.
     request.min_rnr_timer = changed.min_rnr_timer = kShortestRnrTimer;
   }
-  if (srq_ && changed.qp_state == IBV_QPS_RTR) {
-    if (const int error = srq_->prepare()) return error;
-  }
 
-  const bool holds_refills = srq_ && resets;
+  // Staging that has been posted cannot be recalled, so it is held back until the QP is in RTR.
+  const bool stages = srq_ && from == IBV_QPS_INIT && changed.qp_state == IBV_QPS_RTR;
+  const bool holds_refills = stages || (srq_ && resets);
   if (holds_refills) srq_->hold_doorbells(true);
-  const int error = kernel::modify_qp(qp_base, request, attr_mask);
+  int error = stages ? srq_->prepare() : 0;
+  if (error == 0) {
+    error =
+        checked(qp_base.context, kernel::modify_qp(qp_base, request, attr_mask), "modify the QP");
+  }
+  if (error && stages) srq_->release();
   if (error == 0) {
     attributes_ = changed;
     send_queue().set_qkey(changed.qkey);
     if (state() != from) enter(state());
   }
   if (holds_refills) srq_->hold_doorbells(false);
-  return checked(qp_base.context, error, "modify the QP");
+  return error;
 }
 
 int RdmaQp::mtu_of_port(ibv_mtu& mtu) {

@@ -151,7 +151,7 @@ Srq::Membership::Membership(ibv_srq* srq, Pd& pd, RecvQueue& queue, Notifier& no
 
 int Srq::Membership::prepare() {
   const Guard guard(srq_->mutex_);
-  if (srq_->buffer_bytes_ != 0) return staging_ ? 0 : stage();
+  if (srq_->buffer_bytes_ != 0) return stage();
   srq_->unstaged_.push_back(*this);
   return 0;
 }
@@ -182,7 +182,10 @@ void Srq::Membership::stop_waiting() {
 
 void Srq::Membership::release() {
   const Guard guard(srq_->mutex_);
-  if (staging_) --srq_->staged_count_;
+  List<Membership>::remove(*this);
+  if (!staging_) return;
+  receiver_.supply({});
+  --srq_->staged_count_;
   staging_.reset();
 }
 

@@ -59,7 +59,7 @@ class Srq::Membership : public Link<Membership> {
   int prepare();
   // In ERR.
   void stop_waiting();
-  // After the QP's tracker has been reset or detached.
+  // After the QP's tracker has been reset or detached, or if none of the staging has been posted.
   void release();
 
   void hold_doorbells(bool hold) { receiver_.hold_doorbells(hold); }

@@ -6,7 +6,7 @@ find_package(fmt REQUIRED)
 
 add_executable(fault_test
   arena.cpp end.cpp journal.cpp ledger.cpp ledger_receives.cpp main.cpp
-  planner.cpp poller.cpp posting.cpp reports.cpp scenario.cpp simulation.cpp)
+  planner.cpp poller.cpp posting.cpp reports.cpp scenario.cpp shared_buffers.cpp simulation.cpp)
 target_link_libraries(fault_test PRIVATE test_rig mana fmt::fmt)
 set_target_properties(fault_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 

@@ -21,7 +21,9 @@ End::End(const World& world, const EndShape& shape, const Domain& domain, Poller
 }
 
 void End::create_qp() {
-  qp_.emplace(world_.device, domain_.pd.get(), send_cq_.get(), recv_cq_.get(), shape_.qp);
+  QpOptions options = shape_.qp;
+  if (shared()) options.srq = shared()->get();
+  qp_.emplace(world_.device, domain_.pd.get(), send_cq_.get(), recv_cq_.get(), options);
 }
 
 void End::connect(End& a, End& b) {
@@ -61,7 +63,8 @@ void End::begin_life(const Path& path) {
                .flush_cqes =
                    scenario.adapter.features.error_cqes && scenario.adapter.behaviour.flush_cqes,
                .prompt_progress = scenario.adapter.behaviour.progress_delay.count() == 0,
-               .ask_adapter = [this] { return ask_adapter(); }},
+               .ask_adapter = [this] { return ask_adapter(); },
+               .shared = shared()},
               reports, world_.arena, world_.journal),
        Planner({shape_, domain_, world_.arena, world_.random, scenario.flaws_per_mille})});
 }
@@ -141,6 +144,7 @@ void End::expect_full(std::span<Request* const> requests, bool as_batch, Posted 
 
 // They are booked first, since the adapter may fill them at once.
 void End::post_receives(size_t count) {
+  if (shared()) return void(shared()->post(count));
   count = std::min(count, shape_.qp.recv_depth - ledger().open_receives());
   if (count == 0) return;
   std::vector<Recv> chain;

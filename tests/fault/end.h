@@ -21,6 +21,7 @@ struct World {
   ReportsByQp& reports;
   Rig& rig;
   const Device& device;
+  SharedBuffers* shared;  // null in a seed without an SRQ
 };
 
 class End {
@@ -59,6 +60,7 @@ class End {
     std::deque<Receive> receives;
   };
 
+  SharedBuffers* shared() const { return shape_.uses_srq ? world_.shared : nullptr; }
   void create_qp();
   void begin_life(const Path& path);
   void connect_to(End& peer, const Path& outward, const Path& inward);

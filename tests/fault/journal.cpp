@@ -27,7 +27,11 @@ std::string_view name_of(Seen seen) {
                                      "flushes slept through where an event needs a new CQE",
                                      "resends",
                                      "RNR NAKs",
-                                     "QP numbers reused"};
+                                     "QP numbers reused",
+                                     "messages received through an SRQ",
+                                     "messages acknowledged while the SRQ seemed empty",
+                                     "buffers of an SRQ that failed",
+                                     "LAST_WQE_REACHED events"};
   static_assert(kNames.size() == size_t(Seen::kCount));
   return kNames[size_t(seen)];
 }

@@ -45,6 +45,10 @@ enum class Seen : uint8_t {
   kResend,
   kRnr,
   kReusedNumber,
+  kSharedMessage,
+  kWaitingMessage,
+  kSharedBufferError,
+  kLastWqe,
   kCount
 };
 using Tally = std::array<uint64_t, size_t(Seen::kCount)>;

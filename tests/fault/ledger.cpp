@@ -127,6 +127,9 @@ void Ledger::check_success(const Request& request) {
     journal_.count(invalidates ? Seen::kLocalInvalidation : Seen::kRegistration);
   }
   if (!request.takes_receive()) return;
+  if (const SharedBuffers* shared = peer_->terms_.shared) {
+    return journal_.count(Seen::kWaitingMessage, !request.delivered && !shared->surely_has_one());
+  }
   expect(request.message_index < peer_->receives_.size(), "{:#x} succeeded without a receive",
          request.id());
   expect(!request.fills_receive() ||
@@ -169,6 +172,8 @@ bool Ledger::may_fail(const Request& request, ibv_wc_status status) const {
       return request.flaw == Flaw::kRemoteKey;
     case IBV_WC_REM_OP_ERR: {
       if (request.flaw == Flaw::kInvalidatedKey) return true;
+      if (const SharedBuffers* shared = peer_->terms_.shared)
+        return request.fills_receive() && request.payload.size() > shared->buffer_bytes();
       if (request.message_index >= peer_->receives_.size()) return false;
       const Receive& receive = *peer_->receives_[request.message_index];
       return rejects(receive, request, IBV_WC_LOC_LEN_ERR) ||
@@ -191,7 +196,9 @@ void Ledger::check_failure(Side& side, const ibv_wc& wc) {
   const sim::QpStatus adapter = terms_.ask_adapter();
   expect(adapter.state == sim::QpState::kError, "the adapter is still running the QP");
   if (flush) {
-    expect(stopped_ || !adapter.failure.empty(), "the QP has no reason to flush");
+    const bool by_buffer =
+        terms_.shared && (receive_side_.failed || terms_.shared->one_may_have_failed());
+    expect(stopped_ || by_buffer || !adapter.failure.empty(), "the QP has no reason to flush");
   } else {
     expect(!side.had_error, "it is the queue's second error");
     expect(adapter.failure.ends_with(fmt::format("(vendor error {:#x})", wc.vendor_err)),
@@ -230,7 +237,7 @@ void Ledger::expect_nothing_due() const {
   }
   expect(open_receives() == 0 || is_running(), "QP {:#x} is in ERR, but {} receives never ended",
          terms_.qp_number, open_receives());
-  if (!reliable() || peer_->closed_) return;
+  if (!reliable() || peer_->closed_ || peer_->may_withhold_messages()) return;
   for (const Request* message : messages_) {
     expect(message->delivered || message->outcome != IBV_WC_SUCCESS,
            "QP {:#x}: {:#x} succeeded, but its receive never completed", terms_.qp_number,
@@ -241,6 +248,9 @@ void Ledger::expect_nothing_due() const {
 // A failure of the responder raises an event; any other belongs to a request.
 void Ledger::expect_drained() const {
   expect_nothing_due();
+  expect(had_last_wqe_event_ == (terms_.shared != nullptr),
+         "QP {:#x}: LAST_WQE_REACHED is for the QPs of an SRQ, and for all of them",
+         terms_.qp_number);
   const std::string failure = terms_.ask_adapter().failure;
   expect(failure.empty() || had_fatal_event_ || send_side_.had_error || !terms_.error_cqes,
          "QP {:#x} reported only flushes, although {}", terms_.qp_number, failure);

@@ -11,6 +11,7 @@
 #include "tests/fault/journal.h"
 #include "tests/fault/reports.h"
 #include "tests/fault/requests.h"
+#include "tests/fault/shared_buffers.h"
 
 namespace mana::test::fault {
 
@@ -26,6 +27,7 @@ class Ledger {
     bool flush_cqes;
     bool prompt_progress;  // an arm for a finished PSN is answered at once
     std::function<sim::QpStatus()> ask_adapter;
+    SharedBuffers* shared;  // null unless the QP uses the SRQ
   };
 
   Ledger(Terms terms, const Reports& reports, Arena& arena, Journal& journal)
@@ -45,6 +47,7 @@ class Ledger {
   // Call it just before the modify.
   void note_move_to_error();
   void note_fatal_event() { had_fatal_event_ = true; }
+  void note_last_wqe_event() { had_last_wqe_event_ = true; }
   // RESET or destroy: whatever is open must never be heard of again.
   void close();
 
@@ -76,11 +79,14 @@ class Ledger {
   void check_failure(Side& side, const ibv_wc& wc);
 
   void book_receive(const ibv_wc& wc);
+  void book_shared_receive(const ibv_wc& wc);
+  void book_message(const Receive& receive, const ibv_wc& wc);
   Request& find_message(const Receive& receive, const ibv_wc& wc);
   bool is_arrival_of(const Request& message, const Receive& receive, const ibv_wc& wc) const;
   bool may_fail(const Receive& receive, ibv_wc_status status) const;
   bool rejects(const Receive& receive, const Request& message, ibv_wc_status status) const;
   void reconcile(size_t index) const;
+  bool may_withhold_messages() const;
 
   bool reliable() const { return terms_.type == IBV_QPT_RC; }
   uint32_t header_bytes() const { return terms_.type == IBV_QPT_UD ? kGrhBytes : 0; }
@@ -101,6 +107,7 @@ class Ledger {
   Side receive_side_;
   bool stopped_ = false;
   bool had_fatal_event_ = false;
+  bool had_last_wqe_event_ = false;
   bool closed_ = false;
 };
 

@@ -23,6 +23,7 @@ void Ledger::accept(Receive& receive) {
 }
 
 void Ledger::book_receive(const ibv_wc& wc) {
+  if (terms_.shared) return book_shared_receive(wc);
   expect(open_receives() > 0 && receives_[ended_receives_]->id() == wc.wr_id,
          "it is not the oldest open receive");
   const size_t index = ended_receives_++;
@@ -34,11 +35,7 @@ void Ledger::book_receive(const ibv_wc& wc) {
          "CQEs have reported {} receives as filled, and {} came before it", reports_.receives,
          index);
   if (wc.status == IBV_WC_SUCCESS) {
-    expect(!receive_side_.failed, "a success follows a failure");
-    Request& message = find_message(receive, wc);
-    journal_.count(kind_of_message(terms_.type));
-    if (wc.wc_flags & IBV_WC_WITH_INV) journal_.count(Seen::kRemoteInvalidation);
-    if (!std::exchange(message.delivered, true) && message.on_delivery) message.on_delivery();
+    book_message(receive, wc);
   } else if (wc.status != IBV_WC_WR_FLUSH_ERR) {
     expect(!receive_side_.failed && may_fail(receive, wc.status),
            "the receive has no reason to fail that way");
@@ -54,6 +51,40 @@ void Ledger::book_receive(const ibv_wc& wc) {
     check_failure(receive_side_, wc);
   }
   if (reliable()) reconcile(index);
+}
+
+// Only a message takes a buffer from the SRQ, so none is ever flushed.
+void Ledger::book_shared_receive(const ibv_wc& wc) {
+  Receive& receive = terms_.shared->take(wc);
+  receive.outcome = wc.status;
+  receives_.push_back(&receive);
+  const size_t index = ended_receives_++;
+  if (wc.status == IBV_WC_SUCCESS) {
+    expect(index < reports_.receives, "no CQE has reported this message");
+    book_message(receive, wc);
+    journal_.count(Seen::kSharedMessage);
+  } else {
+    const bool of_buffer = wc.status == IBV_WC_LOC_LEN_ERR || wc.status == IBV_WC_LOC_PROT_ERR;
+    expect(of_buffer && !receive_side_.failed && may_fail(receive, wc.status),
+           "the buffer has no reason to fail that way");
+    expect(!is_running(), "the adapter is still running the QP");
+    receive_side_.failed = true;
+    journal_.count(Seen::kSharedBufferError);
+  }
+  reconcile(index);
+}
+
+void Ledger::book_message(const Receive& receive, const ibv_wc& wc) {
+  expect(!receive_side_.failed, "a success follows a failure");
+  Request& message = find_message(receive, wc);
+  journal_.count(kind_of_message(terms_.type));
+  if (wc.wc_flags & IBV_WC_WITH_INV) journal_.count(Seen::kRemoteInvalidation);
+  if (!std::exchange(message.delivered, true) && message.on_delivery) message.on_delivery();
+}
+
+// Acknowledged messages wait while the SRQ is empty, and are lost with a buffer that fails.
+bool Ledger::may_withhold_messages() const {
+  return terms_.shared && (receive_side_.failed || !terms_.shared->surely_has_one());
 }
 
 // RC delivers the next message. UC and UD may skip some, and pass on what a faulty wire has
@@ -113,7 +144,8 @@ void Ledger::reconcile(size_t index) const {
   const Receive& receive = *receives_[index];
   const Request& message = *peer_->messages_[index];
   if (!receive.outcome) return;
-  expect(message.outcome != IBV_WC_SUCCESS || receive.outcome == IBV_WC_SUCCESS,
+  // The adapter acknowledges a message before it meets a buffer of the SRQ.
+  expect(message.outcome != IBV_WC_SUCCESS || receive.outcome == IBV_WC_SUCCESS || terms_.shared,
          "{:#x} succeeded, but its receive {:#x} did not", message.id(), receive.id());
   const bool refused = message.outcome == IBV_WC_REM_OP_ERR && message.flaw == Flaw::kNone;
   expect(

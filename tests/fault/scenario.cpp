@@ -95,6 +95,24 @@ LinkShape draw_link(Random& random, const Scenario& scenario) {
   return link;
 }
 
+// Most RC ends join it. Now and then its buffers are too short for some of their messages.
+void add_srq(Random& random, Scenario& scenario) {
+  const QpOptions queue{.recv_depth = pick(random, {1u, 2u, 3u, 8u, 32u}),
+                        .recv_sges = pick(random, {1u, 2u, 15u})};
+  uint32_t& longest = scenario.longest_shared_message_bytes;
+  for (LinkShape& link : scenario.links) {
+    for (EndShape& end : link) {
+      if (end.qp.type != IBV_QPT_RC || random.one_in(4)) continue;
+      end.uses_srq = true;
+      end.qp.recv_depth = queue.recv_depth;
+      longest = std::max(longest, end.max_message_bytes);
+    }
+  }
+  if (longest == 0) return;
+  const bool too_short = scenario.flaws_per_mille > 0 && random.one_in(8);
+  scenario.srq = {.qp = queue, .max_message_bytes = too_short ? longest - longest / 8 : longest};
+}
+
 }  // namespace
 
 Scenario::Scenario(Random& random)
@@ -115,6 +133,7 @@ Scenario::Scenario(Random& random)
   for (uint32_t count = pick(random, {1, 1, 2, 3}); count > 0; --count) {
     links.push_back(draw_link(random, *this));
   }
+  if (random.one_in(3)) add_srq(random, *this);
 }
 
 std::string Scenario::describe() const {
@@ -137,9 +156,9 @@ std::string Scenario::describe() const {
   }
   for (const LinkShape& link : links) {
     for (const EndShape& end : link) {
-      text +=
-          fmt::format("\nQP of type {}: depths {} and {}, CQs {} and {}, MMQ {}", int(end.qp.type),
-                      end.qp.send_depth, end.qp.recv_depth, end.send_cq, end.recv_cq, end.has_mmq);
+      text += fmt::format("\nQP of type {}: depths {} and {}, CQs {} and {}, MMQ {}, SRQ {}",
+                          int(end.qp.type), end.qp.send_depth, end.qp.recv_depth, end.send_cq,
+                          end.recv_cq, end.has_mmq, end.uses_srq);
     }
   }
   return text;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ struct EndShape {
   uint32_t recv_cq;
   bool registers;  // its PD can hold FMRs
   bool has_mmq;
+  bool uses_srq;
   uint32_t max_message_bytes;
   uint32_t unsignaled_percent;
 };
@@ -55,6 +57,8 @@ struct Scenario {
   uint32_t steps;
   std::vector<CqShape> cqs;
   std::vector<LinkShape> links;
+  std::optional<EndShape> srq;  // its depth, its SGE count and the size of its buffers
+  uint32_t longest_shared_message_bytes = 0;
 };
 
 // It usually wraps soon.

@@ -61,6 +61,7 @@ class Simulation {
   Device device_ = rig_.open();
   std::deque<Domain> domains_;
   std::deque<Poller> pollers_;
+  std::optional<SharedBuffers> shared_;
   std::deque<End> ends_;  // those of a link are neighbours
 };
 
@@ -96,7 +97,13 @@ Simulation::Simulation(uint64_t seed, Journal& journal)
   for (size_t i = 0; i < depths.size(); ++i)
     pollers_.emplace_back(device_, scenario_.cqs[i], depths[i]);
 
-  const World world{scenario_, random_, journal_, *arena_, reports_, rig_, device_};
+  if (scenario_.srq) {
+    shared_.emplace(Planner::Setting{*scenario_.srq, domains_.front(), *arena_, random_,
+                                     scenario_.flaws_per_mille},
+                    scenario_.longest_shared_message_bytes, journal_);
+  }
+  const World world{scenario_, random_, journal_, *arena_,
+                    reports_,  rig_,    device_,  shared_ ? &*shared_ : nullptr};
   for (const LinkShape& link : scenario_.links) {
     for (const EndShape& end : link) {
       ends_.emplace_back(world, end, domains_[end.registers], pollers_[end.send_cq],
@@ -158,6 +165,12 @@ void Simulation::arm_some() {
 
 void Simulation::take_events() {
   while (const std::optional<ibv_async_event> event = device_.try_event()) {
+    if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+      journal_.note("QP {:#x} has reached its last WQE", event->element.qp->qp_num);
+      journal_.count(Seen::kLastWqe);
+      find_end(event->element.qp->qp_num)->ledger().note_last_wqe_event();
+      continue;
+    }
     expect(event->event_type == IBV_EVENT_QP_FATAL, "event {} was raised", int(event->event_type));
     journal_.note("QP {:#x} gets the fatal event", event->element.qp->qp_num);
     find_end(event->element.qp->qp_num)->ledger().note_fatal_event();
@@ -170,13 +183,15 @@ void Simulation::audit_sleepers() {
   for (Poller& poller : pollers_) audit_sleeper(poller);
 }
 
-// An adapter that fires only for new CQEs leaves no way to announce a flush, so there the sleeper
-// gives up waiting. It must still be woken for everything else.
+// An adapter that fires only for new CQEs leaves no way to announce a flush, or a buffer for a
+// waiting message, so there the sleeper gives up waiting. It must still be woken for all else.
 void Simulation::audit_sleeper(Poller& poller) {
   take_events();
   if (!poller.asleep()) return;
   for (const ibv_wc& wc : poller.poll(1, false)) {
-    expect(!scenario_.adapter.behaviour.fires_without_new_cqe && wc.status != IBV_WC_SUCCESS,
+    const bool from_srq = wc.wr_id % 2 == 1 && find_end(wc.qp_num)->shape().uses_srq;
+    expect(!scenario_.adapter.behaviour.fires_without_new_cqe &&
+               (wc.status != IBV_WC_SUCCESS || from_srq),
            "no event woke a sleeper for {}", to_string(wc));
     journal_.count(Seen::kUnannouncedFlush);
     poller.stop_waiting();
@@ -241,6 +256,7 @@ void Simulation::finish() {
   journal_.note("the wire heals");
   wire_.set_faults({.delay = scenario_.wire.delay});
   for (End& end : ends_) end.planner().stop_flaws();
+  if (shared_) shared_->stop_flaws();
   come_to_rest();
   for (End& end : ends_) {
     if (end.ledger().closed()) continue;
@@ -266,10 +282,12 @@ void Simulation::come_to_rest() {
     for (End& end : ends_) {
       if (end.ledger().closed()) continue;
       while (end.post_drafts(1) > 0) moved = true;
-      if (end.ledger().open_receives() > 0 || end.ledger().saw_failure()) continue;
+      if (end.shape().uses_srq || end.ledger().open_receives() > 0 || end.ledger().saw_failure())
+        continue;
       end.post_receives(4);
       moved = true;
     }
+    moved |= shared_ && shared_->post(4) > 0;
     moved |= rig_.advance();
     check_machine();
     // A PSN arm can bring a CQE after its CQ was served, with no step of the machine.

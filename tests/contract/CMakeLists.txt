@@ -9,6 +9,7 @@ mana_test_program(contract_test LIBRARIES test_fixture SOURCES
   rc/violations_test.cpp
   extended/builders_test.cpp extended/domains_test.cpp extended/inline_test.cpp
   extended/poll_batch_test.cpp extended/resize_test.cpp
+  srq/failures_test.cpp srq/messages_test.cpp srq/verbs_test.cpp
   device/memory_test.cpp device/ports_test.cpp device/uc_test.cpp device/ud_test.cpp
   device/udp_test.cpp)
 
@@ -21,7 +22,7 @@ mana_test_program(contract_sim_test LIBRARIES test_fixture mana SOURCES
   fmr/drain_test.cpp fmr/fixture.cpp fmr/misuse_test.cpp fmr/ping_test.cpp fmr/recovery_test.cpp
   fmr/registration_test.cpp
   simulated/dma_buf_test.cpp simulated/events_test.cpp simulated/features_test.cpp
-  simulated/inject.cpp simulated/loss_test.cpp simulated/removal_test.cpp)
+  simulated/inject.cpp simulated/loss_test.cpp simulated/removal_test.cpp simulated/srq_test.cpp)
 target_compile_definitions(contract_sim_test PRIVATE
   MANA_SIM_PROGRAM="$<TARGET_FILE:mana-sim>"
   MANA_FEATURES_PAGE="${PROJECT_SOURCE_DIR}/docs/features.md")

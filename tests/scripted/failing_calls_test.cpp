@@ -145,6 +145,34 @@ void live_on_the_proposed_kernel(Life& life, ibv_context* context) {
       "an AH", [&] { return ibv_create_ah(pd, &route); }, ibv_destroy_ah);
 }
 
+// Staging may be set up by any of these calls, so the QPs meet the first buffer in different
+// states.
+void live_with_an_srq(Life& life, ibv_context* context) {
+  alignas(kPageBytes) static uint8_t memory[64 * kPageBytes];
+  ibv_pd* pd = life.make(
+      "a PD", [&] { return ibv_alloc_pd(context); }, ibv_dealloc_pd);
+  const ibv_mr* mr = life.make(
+      "an MR", [&] { return ibv_reg_mr(pd, memory, sizeof memory, kFullAccess); }, ibv_dereg_mr);
+  ibv_cq* cq = life.make(
+      "a CQ" + kWithRings, [&] { return ibv_create_cq(context, 64, nullptr, nullptr, 0); },
+      ibv_destroy_cq);
+  ibv_srq_init_attr init{.attr = {.max_wr = 8, .max_sge = 2}};
+  ibv_srq* srq = life.make(
+      "an SRQ", [&] { return ibv_create_srq(pd, &init); }, ibv_destroy_srq);
+  const auto post = [&](uint32_t length) {
+    std::vector chain{wr::recv(1, {{reinterpret_cast<uint64_t>(memory), length, mr->lkey}})};
+    life.attempt("a post", [&] { return post_chain<Recv>(srq, chain, ibv_post_srq_recv).error; });
+  };
+  ibv_qp* early = make_qp(life, pd, cq, cq, {.srq = srq}, "a QP" + kWithRings);
+  Transition first = to_init({});
+  life.attempt("a modify", [&] { return ibv_modify_qp(early, &first.attr, first.mask); });
+  post(100);
+  walk_states(life, early);
+  walk_states(life, make_qp(life, pd, cq, cq, {.srq = srq}, "a QP" + kWithRings));
+  post(sizeof memory);
+  walk_states(life, early);
+}
+
 struct Story {
   const char* name;
   sim::Profile profile;
@@ -191,6 +219,7 @@ class FailingCalls : public testing::TestWithParam<Story> {
 INSTANTIATE_TEST_SUITE_P(, FailingCalls,
                          testing::Values(Story{"oldest", sim::Profile::kOldest, live_on_any_kernel},
                                          Story{"legacy", sim::Profile::kLegacy, live_on_any_kernel},
+                                         Story{"srq", sim::Profile::kLegacy, live_with_an_srq},
                                          Story{"proposed", sim::Profile::kProposed,
                                                live_on_the_proposed_kernel}),
                          testing::PrintToStringParamName());

@@ -156,6 +156,21 @@ TEST_P(Hostile, V51_CompletionsReadBeforeAWrongOwnerAreDelivered) {
   EXPECT_LT(poll_once(s.cq), 0);
 }
 
+// A buffer's SGEs are not bounded by the staging once that is as large as the longest message.
+TEST_P(Hostile, V103_ALengthBeyondTheStagingFailsTheBufferAndCopiesNothing) {
+  Script s(GetParam());
+  const uint32_t longest = s.device.port_attributes().max_msg_sz;
+  const Buffer memory(s.pd.get(), longest + kPageBytes);
+  const Srq srq(s.pd.get(), 2);
+  srq.post(wr::recv(1, {memory.sge()}));
+  PlayedQp& qp = s.connect(s.add_qp(s.cq, s.cq, {.send_sges = 1, .srq = srq}));
+  qp.deliver(0, longest + 1);
+  EXPECT_EQ(s.cq.take(), "1 local length error");
+  EXPECT_TRUE(is_blank(memory.bytes(0, kPageBytes)));
+  EXPECT_EQ(qp.state(), IBV_QPS_ERR);
+  qp.destroy();
+}
+
 TEST_P(Hostile, V51_ARingThatIsExactlyFullIsNoOverrun) {
   Script s(GetParam());
   s.qp.post(receive(1));

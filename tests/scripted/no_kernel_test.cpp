@@ -32,6 +32,16 @@ void filter_system_calls(uint32_t number, uint32_t its_verdict, uint32_t other_v
   check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) ? errno : 0, "seccomp");
 }
 
+// Ends the process, with 0 if `traffic` succeeded without an allocation, command or system call.
+void exit_after_clean(Script& s, const std::function<bool()>& traffic) {
+  const ResourceWatch watch;
+  const uint64_t commands = s.rig.kernel().command_count();
+  filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
+  const bool clean =
+      traffic() && watch.requests() == 0 && s.rig.kernel().command_count() == commands;
+  syscall(SYS_exit_group, clean ? 0 : 1);
+}
+
 // Returns how many completions came.
 int run_traffic(Script& s, ibv_send_wr* sends, ibv_recv_wr* receive_wr, uint32_t rounds) {
   ibv_send_wr* refused_send = nullptr;
@@ -61,14 +71,44 @@ TEST_P(DataPath, V11_PostingArmingAndPollingNeitherAllocateNorEnterTheKernel) {
   std::vector<Send> sends{wr::read(1, packets(1)), wr::write(2, packets(1)),
                           wr::send(3, {{reinterpret_cast<uint64_t>(&text), 8, 0}}).inlined()};
   Recv request = receive(4);
-  const auto traffic_is_clean = [&] {
-    const ResourceWatch watch;
-    const uint64_t commands = s.rig.kernel().command_count();
-    filter_system_calls(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
-    return run_traffic(s, link(sends), link({&request, 1}), kRounds) == 5 * kRounds &&
-           watch.requests() == 0 && s.rig.kernel().command_count() == commands;
+  const auto traffic = [&] {
+    return run_traffic(s, link(sends), link({&request, 1}), kRounds) == 5 * kRounds;
   };
-  EXPECT_EXIT(syscall(SYS_exit_group, traffic_is_clean() ? 0 : 1), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exit_after_clean(s, traffic), testing::ExitedWithCode(0), "");
+}
+
+// Every other message arrives while the SRQ is empty, and its buffer wakes the armed CQ.
+int run_shared_traffic(Script& s, const PlayedQp& qp, ibv_recv_wr* buffer, uint32_t rounds) {
+  ibv_recv_wr* refused = nullptr;
+  int completions = 0;
+  const auto poll = [&] {
+    for (ibv_wc wc; ibv_poll_cq(s.cq, 1, &wc) == 1;) completions += wc.status == IBV_WC_SUCCESS;
+  };
+  for (uint32_t round = 1; round <= rounds; ++round) {
+    qp.deliver(32 * round);
+    if (round % 2) poll();
+    ibv_req_notify_cq(s.cq, 0);
+    ibv_post_srq_recv(qp.get()->srq, buffer, &refused);
+    poll();
+  }
+  return completions;
+}
+
+TEST_P(DataPath, V11_NorDoesTrafficThroughAnSrq) {
+  constexpr uint32_t kRounds = 2000;
+  Script s(unheard(GetParam()), kOneSge);
+  const Buffer memory(s.pd.get(), 64);
+  const Srq srq(s.pd.get(), 4, 2);
+  Recv buffer = wr::recv(1, {memory.sge(0, 5), memory.sge(8, 56)});
+  srq.post(buffer);
+  PlayedQp& qp = s.connect(s.add_qp(s.cq, s.cq, {.send_sges = 1, .srq = srq}));
+  qp.deliver(0);
+  EXPECT_EQ(s.cq.take(), "1 ok");
+  const auto traffic = [&] {
+    return run_shared_traffic(s, qp, link({&buffer, 1}), kRounds) == kRounds;
+  };
+  EXPECT_EXIT(exit_after_clean(s, traffic), testing::ExitedWithCode(0), "");
+  qp.destroy();
 }
 
 // A slow machine can only lengthen the wait, so this cannot fail by chance.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// SPDK's NVMe-oF target without SRQ: the queues of a core share one CQ, which grows as they
-// connect, and a queue is freed only once every request posted to it has completed.
+// SPDK's NVMe-oF target: the queues of a core share one CQ, which grows as they connect, and a
+// queue is freed only once every request posted to it has completed. If they also share an SRQ, it
+// waits for LAST_WQE_REACHED in place of its receives.
 #include <algorithm>
 #include <map>
 #include <stdexcept>
@@ -30,54 +31,88 @@ uint64_t id_of(Kind kind, uint64_t tag) {
   return tag * kKinds + kind;
 }
 
+class Capsules {
+ public:
+  Capsules(ibv_pd* pd, size_t count) : memory_(pd, count * sizeof(Capsule)) {}
+
+  Capsule& operator[](size_t slot) const {
+    return reinterpret_cast<Capsule*>(memory_.data())[slot];
+  }
+  Sges sges(size_t slot) const { return {memory_.sge(slot * sizeof(Capsule), sizeof(Capsule))}; }
+  Recv receive(size_t slot) const { return wr::recv(id_of(kCapsuleIn, slot), sges(slot)); }
+
+ private:
+  Buffer memory_;
+};
+
+// It has fewer buffers than the queues have I/Os in flight.
+struct SharedInbox {
+  explicit SharedInbox(ibv_pd* pd) : capsules(pd, kQueueDepth), srq(pd, kQueueDepth) {
+    for (uint32_t slot = 0; slot < kQueueDepth; ++slot) srq.post(capsules.receive(slot));
+  }
+
+  Capsules capsules;
+  Srq srq;
+};
+
 class Queue {
  public:
-  Queue(const Device& device, ibv_pd* pd, const Cq& cq)
+  // Without `shared`, it has receives of its own.
+  Queue(const Device& device, ibv_pd* pd, const Cq& cq, const SharedInbox* shared)
       : data_(pd, kIosInFlight * kIoBytes),
-        capsules_(pd, (kQueueDepth + kIosInFlight) * sizeof(Capsule)),
-        qp(device, pd, cq, cq, {2 * kQueueDepth, kQueueDepth, 15, 2}) {
+        capsules_(pd, kQueueDepth + kIosInFlight),
+        shared_(shared),
+        qp(device, pd, cq, cq,
+           {.send_depth = 2 * kQueueDepth,
+            .recv_depth = kQueueDepth,
+            .send_sges = 15,
+            .recv_sges = 2,
+            .srq = shared ? shared->srq.get() : nullptr}),
+        awaits_last_wqe(shared != nullptr) {
     qp.modify(to_init({}));
-    for (uint32_t slot = 0; slot < kQueueDepth; ++slot) await_capsule(slot);
+    for (uint32_t slot = 0; slot < kQueueDepth && !shared; ++slot) await_capsule(slot);
   }
 
   std::span<uint8_t> bytes(uint32_t tag) const { return data_.bytes(tag * kIoBytes, kIoBytes); }
   Remote remote(uint32_t tag) const { return data_.remote(tag * kIoBytes); }
   Sges sges(uint32_t tag) const { return {data_.sge(tag * kIoBytes, kIoBytes)}; }
   // The capsule that goes out for an I/O.
-  Capsule& outgoing(uint32_t tag) const { return capsule(kQueueDepth + tag); }
+  Capsule& outgoing(uint32_t tag) const { return capsules_[kQueueDepth + tag]; }
   Send send_capsule(uint32_t tag) const {
-    return wr::send(id_of(kCapsuleOut, tag), {capsule_sge(kQueueDepth + tag)});
+    return wr::send(id_of(kCapsuleOut, tag), capsules_.sges(kQueueDepth + tag));
   }
 
   Capsule take_capsule(uint64_t slot) {
-    const Capsule taken = capsule(slot);
-    await_capsule(slot);
+    const Capsule taken = (shared_ ? shared_->capsules : capsules_)[slot];
+    shared_ ? shared_->srq.post(shared_->capsules.receive(slot)) : await_capsule(slot);
     return taken;
   }
 
   // The last request of a chain is its only signaled one.
   void post(std::vector<Send> chain) {
     qp.post(std::move(chain));
-    ++outstanding;
+    ++outstanding_;
   }
+
+  void note_completion(uint64_t id) {
+    outstanding_ -= id % kKinds == kCapsuleIn ? !shared_ : id % kKinds != kPush;
+  }
+  bool is_drained() const { return outstanding_ == 0 && !awaits_last_wqe; }
 
  private:
-  Capsule& capsule(size_t slot) const { return reinterpret_cast<Capsule*>(capsules_.data())[slot]; }
-  ibv_sge capsule_sge(size_t slot) const {
-    return capsules_.sge(slot * sizeof(Capsule), sizeof(Capsule));
-  }
-
   void await_capsule(uint64_t slot) {
-    qp.post(wr::recv(id_of(kCapsuleIn, slot), {capsule_sge(slot)}));
-    ++outstanding;
+    qp.post(capsules_.receive(slot));
+    ++outstanding_;
   }
 
   Buffer data_;
-  Buffer capsules_;
+  Capsules capsules_;
+  const SharedInbox* shared_;
+  int outstanding_ = 0;  // its own receives, and signaled sends
 
  public:
   Qp qp;
-  int outstanding = 0;  // receives and signaled sends
+  bool awaits_last_wqe;
 };
 
 // The queues of one core.
@@ -86,7 +121,7 @@ struct PollGroup {
     const int needed = static_cast<int>(queues.size() + 1) * kEntriesPerQueue;
     if (needed > cq.get()->cqe)
       check(ibv_resize_cq(cq, std::max(2 * cq.get()->cqe, needed)), "ibv_resize_cq");
-    Queue queue(device, pd.get(), cq);
+    Queue queue(device, pd.get(), cq, shared.get());
     const uint32_t number = queue.qp.number();
     return queues.emplace(number, std::move(queue)).first->second;
   }
@@ -94,6 +129,7 @@ struct PollGroup {
   Device device;
   Pd pd = make_pd(device);
   Cq cq{device, 4096};
+  std::unique_ptr<SharedInbox> shared;
   std::map<uint32_t, Queue> queues;
 };
 
@@ -133,10 +169,16 @@ class NvmeTarget : public testing::Test {
     initiator.say(queue.qp.address());
   }
 
+  void serve_until_the_initiator_is_killed();
+
   void poll() {
+    while (const auto event = group.device.try_event()) {
+      if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+        group.queues.at(event->element.qp->qp_num).awaits_last_wqe = false;
+    }
     for (const ibv_wc& wc : group.cq.poll(32)) {
       Queue& queue = group.queues.at(wc.qp_num);
-      if (wc.wr_id % kKinds != kPush) --queue.outstanding;
+      queue.note_completion(wc.wr_id);
       if (wc.status == IBV_WC_SUCCESS) advance(queue, wc);
       failures += wc.status != IBV_WC_SUCCESS;
     }
@@ -174,7 +216,7 @@ class NvmeTarget : public testing::Test {
   }
 };
 
-TEST_F(NvmeTarget, ThirtyTwoQueuesOnAGrowingCqAreFreedAfterTheInitiatorIsKilled) {
+void NvmeTarget::serve_until_the_initiator_is_killed() {
   Child initiator(run_initiator);
   group.device.wait_until(
       [&] {
@@ -196,13 +238,24 @@ TEST_F(NvmeTarget, ThirtyTwoQueuesOnAGrowingCqAreFreedAfterTheInitiatorIsKilled)
   group.device.wait_until(
       [&] {
         poll();
-        std::erase_if(group.queues,
-                      [](const auto& entry) { return entry.second.outstanding == 0; });
+        std::erase_if(group.queues, [](const auto& entry) { return entry.second.is_drained(); });
         return group.queues.empty();
       },
       "every queue to drain");
-  EXPECT_GE(failures, kQueueCount * static_cast<int>(kQueueDepth));
   EXPECT_TRUE(is_empty(group.cq));
+}
+
+TEST_F(NvmeTarget, ThirtyTwoQueuesOnAGrowingCqAreFreedAfterTheInitiatorIsKilled) {
+  serve_until_the_initiator_is_killed();
+  EXPECT_GE(failures, kQueueCount * static_cast<int>(kQueueDepth));
+}
+
+TEST_F(NvmeTarget, V105_TheSameThroughAnSrqWhichKeepsAllItsBuffers) {
+  group.shared = std::make_unique<SharedInbox>(group.pd.get());
+  serve_until_the_initiator_is_killed();
+  const Srq& srq = group.shared->srq;
+  EXPECT_EQ(srq.try_post(repeat(wr::recv(0), srq.granted().max_wr)).accepted,
+            srq.granted().max_wr - kQueueDepth);
 }
 
 }  // namespace

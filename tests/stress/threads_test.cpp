@@ -227,6 +227,31 @@ TEST_F(Threads, V73_DestroyingAQpWaitsForItsEventAndLeavesItsCqUsable) {
                  [&] { ibv_ack_async_event(&event); });
 }
 
+TEST_F(Threads, V107_DestroyingAnSrqOrItsQpWaitsForTheEventThatWasRead) {
+  Srq srq(b.pd.get(), 2);
+  Qp qp = b.make_qp(b.send_cq, b.recv_cq, {.srq = srq});
+  qp.connect_to(qp.address());
+  srq.post(wr::recv(1));
+  srq.arm(1);
+  qp.post(wr::send(2).unsignaled());
+  ASSERT_TRUE(yields(b.recv_cq, succeeded(1)));
+  qp.move_to(IBV_QPS_ERR);
+  ibv_async_event limit{};
+  ibv_async_event last_wqe{};
+  for (ibv_async_event* event : {&limit, &last_wqe})
+    ASSERT_EQ(ibv_get_async_event(device.context(), event), 0);
+  ASSERT_EQ(limit.event_type, IBV_EVENT_SRQ_LIMIT_REACHED);
+  ASSERT_EQ(last_wqe.event_type, IBV_EVENT_QP_LAST_WQE_REACHED);
+  expect_to_wait([&] { qp.destroy(); },
+                 [&] {
+                   srq.post(wr::recv(3));
+                   EXPECT_TRUE(carries_traffic(a, b));
+                 },
+                 [&] { ibv_ack_async_event(&last_wqe); });
+  expect_to_wait([&] { srq.destroy(); }, [&] { EXPECT_TRUE(carries_traffic(a, b)); },
+                 [&] { ibv_ack_async_event(&limit); });
+}
+
 TEST_F(Threads, V48_AThreadAsleepOnTheChannelIsWokenByEachFlush) {
   constexpr uint64_t kCount = 300;
   Tally tally(kCount);

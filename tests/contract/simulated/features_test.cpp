@@ -222,10 +222,11 @@ TEST_F(Features, NothingIsAdvertisedThatDoesNotWork) {
   EXPECT_EQ(attr.device_cap_flags,
             IBV_DEVICE_RC_RNR_NAK_GEN | (has_fmr ? unsigned{IBV_DEVICE_MEM_MGT_EXTENSIONS} : 0U));
   EXPECT_EQ(static_cast<unsigned>(extended.device_cap_flags_ex) & ~attr.device_cap_flags, 0U);
-  EXPECT_EQ(attr.max_srq | attr.max_mcast_grp | attr.max_mw | attr.max_fmr | attr.atomic_cap, 0);
+  EXPECT_EQ(attr.max_mcast_grp | attr.max_mw | attr.max_fmr | attr.atomic_cap, 0);
   EXPECT_EQ(extended.odp_caps.general_caps | extended.completion_timestamp_mask |
                 extended.tso_caps.max_tso | extended.cq_mod_caps.max_cq_count,
             0U);
+  EXPECT_EQ(attr.max_srq > 0, try_queues().at("ibv_create_srq") == 0);
   EXPECT_EQ(attr.max_ah > 0, try_queues().at("ibv_create_ah") == 0);
 }
 

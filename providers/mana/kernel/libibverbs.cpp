@@ -123,7 +123,10 @@ int direct_events_to(ibv_context& context, int event_fd) {
 
 ibv_context& creating_context(ibv_context& context) {
   ibv_context* stand_in = ContextTail::of(context).stand_in;
-  return stand_in ? *stand_in : context;
+  if (!stand_in) return context;
+  // The program may have renumbered the descriptor since the copy was made.
+  if (stand_in->cmd_fd != context.cmd_fd) stand_in->cmd_fd = context.cmd_fd;
+  return *stand_in;
 }
 
 // Inlined, GCC can mistake the QP for its smaller base, and warn of an overflow.

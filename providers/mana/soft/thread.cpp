@@ -121,6 +121,21 @@ Run clear_registry() {
   return std::exchange(registry.run, {});
 }
 
+// A program may close all its descriptors and start afresh. The run's numbers may then name other
+// files, and nothing can wake its thread, so all that is left to do is to forget both.
+void forget_run_if_closed() {
+  while (registry.count != 0) {
+    const Run& run = registry.run;
+    epoll_event unchanged{.events = EPOLLIN, .data = {.fd = run.stop_fd}};
+    if (epoll_ctl(run.epoll_fd, EPOLL_CTL_MOD, run.stop_fd, &unchanged) == 0) return;
+    if (registry.serving >= 0) {
+      registry.wait();
+    } else {
+      pthread_detach(clear_registry().thread);
+    }
+  }
+}
+
 // A callback may hold locks, which nobody would release in the child.
 void prepare_fork() {
   const kernel::Uncancellable uncancellable;
@@ -159,6 +174,7 @@ int watch(int fd, Callback callback, void* owner, uint32_t events) {
   if (const int error = follow_forks()) return error;
   const kernel::Uncancellable uncancellable;
   registry.lock();
+  forget_run_if_closed();
   const int error = !make_room_for(fd)    ? ENOMEM
                     : registry.count == 0 ? start(registry.run, fd, events)
                                           : add_to_epoll(registry.run.epoll_fd, fd, events);
@@ -176,6 +192,7 @@ void unwatch(int fd) {
   const kernel::Uncancellable uncancellable;
   Run ended;
   registry.lock();
+  forget_run_if_closed();
   if (registry.watches(fd)) {
     epoll_ctl(registry.run.epoll_fd, EPOLL_CTL_DEL, fd, nullptr);
     registry.watchers[fd] = {};

@@ -10,29 +10,35 @@ import filecmp
 import json
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
 
-from harness.fabric import qps, status
+from harness.fabric import DEVICE, qps, status
 from harness.processes import words
 
 NQN = "nqn.2016-06.io.spdk:mana"
 ADDRESS = {"trtype": "RDMA", "adrfam": "IPv4", "traddr": "127.0.0.1", "trsvcid": "4420"}
 OPTIONS = "--no-huge --no-pci --disable-cpumask-locks"
+QUEUES = 64
+SRQ_DEPTH = 4096  # SPDK's default
 INITIATOR_CORE = 2 if len(os.sched_getaffinity(0)) > 1 else 1
 
-# These give the methods that configure each subsystem, in order, with their parameters.
-TARGET = {
-    "bdev": {"bdev_malloc_create": {"name": "disk", "num_blocks": 16384, "block_size": 4096}},
-    "nvmf": {
-        "nvmf_create_transport": {"trtype": "RDMA"},
-        "nvmf_create_subsystem": {"nqn": NQN, "allow_any_host": True},
-        "nvmf_subsystem_add_ns": {"nqn": NQN, "namespace": {"bdev_name": "disk"}},
-        "nvmf_subsystem_add_listener": {"nqn": NQN, "listen_address": ADDRESS},
-    },
-}
+# A configuration gives the methods that set up each subsystem, in order, with their parameters.
 INITIATOR = {"bdev": {"bdev_nvme_attach_controller": {"name": "remote", "subnqn": NQN, **ADDRESS}}}
+
+
+def target_with(transport_options):
+    return {
+        "bdev": {"bdev_malloc_create": {"name": "disk", "num_blocks": 16384, "block_size": 4096}},
+        "nvmf": {
+            "nvmf_create_transport": {"trtype": "RDMA", **transport_options},
+            "nvmf_create_subsystem": {"nqn": NQN, "allow_any_host": True},
+            "nvmf_subsystem_add_ns": {"nqn": NQN, "namespace": {"bdev_name": "disk"}},
+            "nvmf_subsystem_add_listener": {"nqn": NQN, "listen_address": ADDRESS},
+        },
+    }
 
 
 def configured(name, subsystems):
@@ -45,14 +51,24 @@ def configured(name, subsystems):
     return words(OPTIONS, "-r", Path.cwd() / f"{name}.sock", f"--json {name}.json")
 
 
-def perf(io_bytes, seconds):
+def receives_posted():
+    """Asks the target how many receives it has posted on the RDMA device."""
+    with socket.socket(socket.AF_UNIX) as rpc:
+        rpc.connect("target.sock")
+        rpc.sendall(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "nvmf_get_stats"}).encode())
+        (group,) = json.loads(rpc.makefile().readline())["result"]["poll_groups"]
+    devices = group["transports"][0]["devices"]
+    return sum(device["total_recv_wrs"] for device in devices if device["name"] == DEVICE)
+
+
+def perf(io_bytes, queues, seconds):
     target = " ".join(f"{key}:{value}" for key, value in {**ADDRESS, "subnqn": NQN}.items())
-    load = f"-P 16 -q 64 -w randrw -M 50 -o {io_bytes} -t {seconds}"
+    load = f"-P {queues} -q 16 -w randrw -M 50 -o {io_bytes} -t {seconds}"
     return words("spdk_nvme_perf --no-huge -s 512 -c", INITIATOR_CORE, load, ["-r", target])
 
 
 def write_and_read_back(simulated, io_bytes):
-    count = Path("written").write_bytes(os.urandom(16 << 20)) // io_bytes
+    count = Path("written").write_bytes(os.urandom(4 << 20)) // io_bytes
     copy = words("spdk_dd", configured("initiator", INITIATOR), "-s 512 -m", INITIATOR_CORE)
     copy += words("--qd 16 --bs", io_bytes)
     simulated.run(copy, "--if written --ob remoten1")
@@ -60,23 +76,30 @@ def write_and_read_back(simulated, io_bytes):
     assert filecmp.cmp("written", f"read-{io_bytes}", shallow=False)
 
 
-def test_nvme_target(fabric, profile, scratch, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"no_srq": True}], ids=["defaults", "no_srq"])
+@pytest.mark.parametrize("profile", ["legacy", "proposed"])
+def test_nvme_target(fabric, profile, options, scratch, monkeypatch):
     for program in "nvmf_tgt", "spdk_nvme_perf", "spdk_dd":
         if not shutil.which(program):
             pytest.skip(f"{program} is not on PATH")
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(scratch))
     with fabric(profile) as simulated:
-        target = simulated.start("nvmf_tgt", configured("target", TARGET), "-s 1024 -m 1")
+        settings = configured("target", target_with(options))
+        target = simulated.start("nvmf_tgt", settings, "-s 1024 -m 1")
         target.until(lambda: simulated.is_listening("cm"))
         pid = status()["contexts"][0]["pid"]
-        for io_bytes in 4096, 131072:
-            simulated.run(perf(io_bytes, 2))
+        # Without a QP, only an SRQ can take receives.
+        assert not qps(pid)
+        assert receives_posted() == (0 if options else SRQ_DEPTH)
+
+        for io_bytes, queues in (4096, QUEUES), (131072, 16):
+            simulated.run(perf(io_bytes, queues, 1))
             write_and_read_back(simulated, io_bytes)
 
         # The target must free every queue of an initiator that is killed at work.
         target.until(lambda: not qps(pid))
-        initiator = simulated.start(perf(131072, 100))
-        initiator.until(lambda: sum(qp["received_messages"] > 64 for qp in qps(pid)) >= 16)
+        initiator = simulated.start(perf(131072, QUEUES, 1000))
+        initiator.until(lambda: sum(qp["received_messages"] > 16 for qp in qps(pid)) >= QUEUES)
         initiator.process.kill()
         initiator.finish(137)
         target.until(lambda: not qps(pid))

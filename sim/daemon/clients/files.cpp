@@ -86,8 +86,7 @@ void Files::on_last_close(uint64_t inode, Subject opener) {
   if (fabric_.kernel().awaits_mmap(pipes_.at(inode).file->id())) {
     reports_.note(opener,
                   "the device was closed before its doorbell page was mapped. If it failed to open "
-                  "with ENODEV, the program's mmap() bypasses LD_PRELOAD, as it does with "
-                  "UCX_MEM_MMAP_HOOK_MODE=reloc");
+                  "with ENODEV, the program's mmap() bypasses LD_PRELOAD");
   }
   remove(inode);
 }

@@ -46,7 +46,8 @@ def test_ud(pair, mode):
     play(pair, "ud", "proposed", mode)
 
 
-@pytest.mark.parametrize("mode", ["polling", "events"])
+# While both ends poll on the only cores, each datagram waits for the scheduler.
+@pytest.mark.parametrize("mode", [full("polling"), "events"])
 def test_soft_ud(pair, mode):
     play(pair, "ud", "legacy", mode, counters=SOFT_UD)
 

@@ -173,5 +173,14 @@ TEST(Rnr, WaitingDoorbellsAreTakenInFirst) {
   EXPECT_TRUE(finishes(p.bed, p.a));
 }
 
+TEST(Retry, AnAckNeverCarriesThePsnOfARead) {
+  Pair p;
+  p.a.post({kWrite, {p.a.data(0, 8)}, kData, p.b.key});
+  p.a.post({kRead, {p.a.data(0, 8)}, kData, p.b.key});
+  ASSERT_TRUE(finishes(p.bed, p.a));
+  ASSERT_EQ(p.bed.wire.sent.back().operation, sim::Operation::kAcknowledge);
+  EXPECT_EQ(p.bed.wire.sent.back().psn, p.bed.wire.sent.front().psn);
+}
+
 }  // namespace
 }  // namespace mana::test

@@ -175,6 +175,7 @@ MaybeFault Responder::execute(const Packet& packet, const OperationTraits& trait
     return problem;
   }
   const uint64_t length = message_->received_bytes += packet.payload.size();
+  last_executed_ = expected_;
   expected_ += 1;
   if (!traits.last) return {};
 

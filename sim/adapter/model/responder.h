@@ -18,7 +18,10 @@ class Responder {
  public:
   explicit Responder(Qp& qp);
 
-  void start(Psn first) { expected_ = first; }
+  void start(Psn first) {
+    expected_ = first;
+    last_executed_ = first - 1;
+  }
 
   // Requests take effect on memory, the CQ and the wire only at settle().
   void receive(const Packet& packet);
@@ -79,6 +82,9 @@ class Responder {
   Qp& qp_;
   WorkQueue queue_;
   Psn expected_;
+  // Of a SEND or WRITE, and what an ACK names. A READ is answered only by its data: Linux's rxe
+  // takes an ACK with a READ's PSN for its completion, even if the data was lost.
+  Psn last_executed_;
   Ssn msn_;
   std::optional<Message> message_;
   std::vector<Staged> staged_;

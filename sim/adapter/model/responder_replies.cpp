@@ -65,7 +65,7 @@ void Responder::reply_if_idle() {
   } else if (nak_due_) {
     send_reply(*nak_due_, expected_);
   } else if (ack_due_) {
-    send_reply(syndrome::kAck, expected_ - 1);
+    send_reply(syndrome::kAck, last_executed_);
   }
   nak_due_.reset();
   ack_due_ = false;

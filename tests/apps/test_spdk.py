@@ -17,37 +17,20 @@ import pytest
 
 from harness.fabric import DEVICE, qps, status
 from harness.processes import words
+from harness.spdk import NQN, OPTIONS, configuration, target_at, transport_address
 
-NQN = "nqn.2016-06.io.spdk:mana"
-ADDRESS = {"trtype": "RDMA", "adrfam": "IPv4", "traddr": "127.0.0.1", "trsvcid": "4420"}
-OPTIONS = "--no-huge --no-pci --disable-cpumask-locks"
+IP = "127.0.0.1"
+ADDRESS = transport_address(IP)
 QUEUES = 64
 SRQ_DEPTH = 4096  # SPDK's default
 INITIATOR_CORE = 2 if len(os.sched_getaffinity(0)) > 1 else 1
 
-# A configuration gives the methods that set up each subsystem, in order, with their parameters.
 INITIATOR = {"bdev": {"bdev_nvme_attach_controller": {"name": "remote", "subnqn": NQN, **ADDRESS}}}
-
-
-def target_with(transport_options):
-    return {
-        "bdev": {"bdev_malloc_create": {"name": "disk", "num_blocks": 16384, "block_size": 4096}},
-        "nvmf": {
-            "nvmf_create_transport": {"trtype": "RDMA", **transport_options},
-            "nvmf_create_subsystem": {"nqn": NQN, "allow_any_host": True},
-            "nvmf_subsystem_add_ns": {"nqn": NQN, "namespace": {"bdev_name": "disk"}},
-            "nvmf_subsystem_add_listener": {"nqn": NQN, "listen_address": ADDRESS},
-        },
-    }
 
 
 def configured(name, subsystems):
     """Writes an application's configuration, and returns its options."""
-    entries = [
-        {"subsystem": subsystem, "config": [{"method": m, "params": p} for m, p in calls.items()]}
-        for subsystem, calls in subsystems.items()
-    ]
-    Path(f"{name}.json").write_text(json.dumps({"subsystems": entries}))
+    Path(f"{name}.json").write_text(configuration(subsystems))
     return words(OPTIONS, "-r", Path.cwd() / f"{name}.sock", f"--json {name}.json")
 
 
@@ -84,7 +67,7 @@ def test_nvme_target(fabric, profile, options, scratch, monkeypatch):
             pytest.skip(f"{program} is not on PATH")
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(scratch))
     with fabric(profile) as simulated:
-        settings = configured("target", target_with(options))
+        settings = configured("target", target_at(IP, **options))
         target = simulated.start("nvmf_tgt", settings, "-s 1024 -m 1")
         target.until(lambda: simulated.is_listening("cm"))
         pid = status()["contexts"][0]["pid"]

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <unistd.h>
+
 #include <array>
 #include <deque>
 #include <map>
@@ -70,7 +72,7 @@ class SrqThreads : public SharedPair {
           ASSERT_TRUE(is_arrival(wc, *link, wc.wr_id, number++));
           --left;
         }
-        give_back(wc.wr_id, left % 3 == 0);
+        give_back(wc.wr_id, left % 3 != 0);
       }
     }
   }
@@ -105,14 +107,22 @@ TEST_F(SrqThreads, V109_SleepersOfSeveralCqsShareFewBuffersWhileQpsAndRegionsCom
   const std::vector<Send> stream = messages(0, kEach);
   for (uint32_t id = 0; id < kBuffers; ++id) post(id);
   Workers helpers;
-  helpers.loop([&] { repost(); });
+  helpers.loop([&] {
+    usleep(500);  // lets the messages get ahead of the buffers
+    repost();
+  });
   helpers.loop([&] {
     scarce.arm(scarce.query().srq_limit + 1 == kBuffers ? 1 : kBuffers - 1);
     const Buffer passing(b.pd.get(), 64);
     while (device.try_event()) continue;
   });
+  // A QP that leaves wakes another, which would make up for a lost wake-up. So the churn ends
+  // early.
   Random random;
+  int churned = 0;
   helpers.loop([&] {
+    if (churned == 20) return nap();
+    ++churned;
     const Link link = make_link(scarce, lanes[random.below(lanes.size())].cq);
     link.sender.post(std::vector(stream.begin(), stream.begin() + 8));
     for (uint32_t naps = random.below(20); naps > 0; --naps) nap();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// PROPOSED additions to mana_ib, which no kernel has: fast registration and UD from userspace.
-// Only mana-sim's `proposed` profile answers them. docs/kernel-proposal.md has the proposal.
+// PROPOSED additions to mana_ib, which no released kernel has: fast registration and UD from
+// userspace. linux/ and the profile `proposed` answer them. See docs/kernel-proposal.md.
 #pragma once
 
 #include <cstdint>

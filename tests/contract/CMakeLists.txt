@@ -73,7 +73,7 @@ mana_suite(contract.fmr.unprivileged PROGRAM contract_sim_test PROFILE proposed
            FILTER FmrAvailability.* OPTIONS --unprivileged ENVIRONMENT MANA_TEST_UNPRIVILEGED=1)
 mana_suite(contract.fmr.log PROGRAM contract_sim_test PROFILE proposed FILTER FmrLog.*
            ENVIRONMENT VERBS_LOG_LEVEL=1 VERBS_LOG_FILE=${CMAKE_CURRENT_BINARY_DIR}/fmr.log)
-mana_suite(contract.fmr.long PROGRAM contract_sim_test PROFILE proposed FILTER FmrPing.Full_*
+mana_suite(contract.fmr.long PROGRAM contract_sim_test PROFILE proposed FILTER FmrPing.Full_Hundred*
            LABELS full TIMEOUT 1800)
 
 mana_test(contract.every_rule_has_a_test

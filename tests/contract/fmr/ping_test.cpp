@@ -162,6 +162,11 @@ TEST_F(FmrPing, SixHundredRounds) {
   run(600);
 }
 
+// As many as an emulated guest does in good time.
+TEST_F(FmrPing, Full_TenThousandRounds) {
+  run(10'000);
+}
+
 TEST_F(FmrPing, Full_HundredThousandRounds) {
   run(100'000);
 }

@@ -49,14 +49,21 @@ Ethernet::Lane::Lane(Core& core, const CreateWorkQueue& request, Vport& owner)
 Ethernet::Ethernet(Core& core, std::span<SwitchPort> ports) : core_(core) {
   for (SwitchPort& port : ports) vports_.push_back({&port});
   core.commands.add(this, &Ethernet::query, &Ethernet::query_statistics, &Ethernet::query_vport,
-                    &Ethernet::configure_transmit, &Ethernet::configure_receive,
-                    &Ethernet::create_queue, &Ethernet::destroy_queue, &Ethernet::fence);
+                    &Ethernet::query_link, &Ethernet::configure_transmit,
+                    &Ethernet::configure_receive, &Ethernet::create_queue, &Ethernet::destroy_queue,
+                    &Ethernet::fence);
 }
 
 QueryEthernet::Response Ethernet::query(const QueryEthernet& /*request*/) {
   return {.vports = static_cast<uint16_t>(vports_.size()),
           .event_queues = kMaxEventQueues,
           .max_frame_bytes = kMaxFrameBytes};
+}
+
+QueryLink::Response Ethernet::query_link(const QueryLink& request) {
+  constexpr uint32_t kSpeedMbps = 100'000;
+  find_vport(request.vport);
+  return {.allowed_mbps = kSpeedMbps, .link_mbps = kSpeedMbps};
 }
 
 QueryVport::Response Ethernet::query_vport(const QueryVport& request) {

@@ -35,6 +35,7 @@ class Ethernet {
   };
 
   QueryEthernet::Response query(const QueryEthernet& request);
+  QueryLink::Response query_link(const QueryLink& request);
   void query_statistics(const QueryStatistics& /*request*/) {}
   QueryVport::Response query_vport(const QueryVport& request);
   ConfigureTransmit::Response configure_transmit(const ConfigureTransmit& request);

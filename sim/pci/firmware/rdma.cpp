@@ -117,7 +117,7 @@ QueryRdma::Response Rdma::query(const QueryRdma& /*request*/) {
           .recv_ring_bytes = limits.max_qp_wr * gdma::kMaxRecvWqeBytes,
           .send_sges = limits.max_send_sge,
           .recv_sges = limits.max_recv_sge,
-          .features = feature_bits(features)};
+          .features = feature_bits(features) | QueryRdma::kOffersDeviceCounters};
 }
 
 Handle Rdma::open(const OpenRdma& request) {
@@ -273,7 +273,8 @@ Rdma::Rdma(Core& core) : core_(core) {
   core.commands.add(this, &Rdma::query, &Rdma::open, &Rdma::close, &Rdma::configure_gid,
                     &Rdma::configure_mac, &Rdma::create_cq, &Rdma::destroy_cq, &Rdma::create_ud_qp,
                     &Rdma::create_uc_qp, &Rdma::create_rc_qp, &Rdma::destroy_qp<DestroyUdQp>,
-                    &Rdma::destroy_qp<DestroyConnectedQp>, &Rdma::modify_qp, &Rdma::query_counters);
+                    &Rdma::destroy_qp<DestroyConnectedQp>, &Rdma::modify_qp, &Rdma::query_counters,
+                    &Rdma::query_device_counters);
 }
 
 }  // namespace mana::sim::pci

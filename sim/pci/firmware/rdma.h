@@ -36,6 +36,7 @@ class Rdma {
   template <class Request>
   void destroy_qp(const Request& request);
   void modify_qp(const ModifyQp& request, Call& call);
+  void query_device_counters(const QueryDeviceCounters& /*request*/) {}
   QueryCounters::Response query_counters(const QueryCounters& request);
 
   void require_open(uint64_t handle) const;

@@ -27,6 +27,19 @@ struct QueryStatistics {
   static constexpr Command kCommand{0x20002, "QUERY_STATISTICS"};
 };
 
+// Linux reports this speed for the RDMA port too.
+struct QueryLink {
+  static constexpr Command kCommand{0x2000a, "QUERY_LINK"};
+  uint64_t vport;
+
+  struct Response {
+    uint32_t allowed_mbps;
+    uint32_t is_unconfigured;
+    uint32_t link_mbps;
+    uint32_t unused;
+  };
+};
+
 struct ConfigureTransmit {
   static constexpr Command kCommand{0x20003, "CONFIGURE_TX"};
   uint64_t vport;

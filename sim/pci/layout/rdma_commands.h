@@ -11,6 +11,7 @@ namespace mana::sim::pci {
 struct QueryRdma {
   static constexpr Command kCommand{0x30001, "QUERY_RDMA"};
   static constexpr uint64_t kOffersErrorCqes = 1 << 4;
+  static constexpr uint64_t kOffersDeviceCounters = 1 << 5;
   static constexpr uint64_t kMsnInWqe = 1 << 7;
   static constexpr uint64_t kFmrInOob = 1 << 8;
   static constexpr uint64_t kExtendedWqes = 1 << 9;
@@ -240,6 +241,11 @@ struct ModifyQp {
   uint8_t max_rd_atomic;
 };
 static_assert(offsetof(ModifyQp, path) == 64 && offsetof(ModifyQp, timeout) == 136);
+
+// They all count congestion, which the model never meets.
+struct QueryDeviceCounters {
+  static constexpr Command kCommand{0x30023, "QUERY_DEVICE_COUNTERS"};
+};
 
 struct QueryCounters {
   static constexpr Command kCommand{0x30022, "QUERY_COUNTERS"};

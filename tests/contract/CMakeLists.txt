@@ -40,6 +40,9 @@ foreach(profile oldest legacy extended proposed)
              FILTER -*.Full_*:FmrLog.*:Removal.*:Lossy.*:OwnNetwork.*:Features.*)
 endforeach()
 
+# The whole suite meets this kernel in tests/guest.
+mana_suite(contract.linux-7.3 PROGRAM contract_test PROFILE linux-7.3 FILTER Uc.*:States.*)
+
 mana_suite(contract.extended_to_legacy PROGRAM contract_test PROFILE extended
            FILTER -*.Full_*:Ud* ENVIRONMENT MANA_TEST_RESPONDER_FORMAT=legacy LABELS full)
 mana_suite(contract.legacy_to_extended PROGRAM contract_test PROFILE extended

@@ -151,13 +151,15 @@ void fuzz(Input& input) {
                      .unprivileged = input.one_in(8),
                      .trace = input.one_in(4)});
   Program bystander(computer);
-  Uverbs owner(bystander);
+  Uverbs owner(bystander, rdma_node_of(profile));
   owner.modify_qp(to_init(owner.create_rc_qp().handle(), 1));
   const Bytes memory_before = bystander.load(0, AddressSpace::kEnd);
   {
     Program program(computer);
+    const std::string_view rdma_node = rdma_node_of(profile);
+    const std::string_view other_node = rdma_node == "uverbs0" ? "uverbs1" : "uverbs0";
     Uverbs verbs(program,
-                 profile != sim::Profile::kOldest && input.one_in(4) ? "uverbs1" : "uverbs0");
+                 profile != sim::Profile::kOldest && input.one_in(4) ? other_node : rdma_node);
     const uapi::PdCommand fmr_pd{uapi::proposed::kFmrPd};
     if (verbs.alloc_pd({to_bytes(fmr_pd)}).error) verbs.alloc_pd();
     verbs.reg_mr(0, kRing, kRingBytes);

@@ -10,12 +10,13 @@ namespace mana::test {
 
 using enum sim::Profile;
 
-// A computer with one program, which has opened one device.
+// A computer with one program, which has opened one device: by default that for RDMA.
 struct Opened {
-  explicit Opened(sim::Profile profile, std::string_view node_name = "uverbs0")
+  explicit Opened(sim::Profile profile, std::string_view node_name = {})
       : Opened(sim::KernelOptions{.profile = profile}, node_name) {}
-  explicit Opened(const sim::KernelOptions& options, std::string_view node_name = "uverbs0")
-      : computer(options), verbs(program, node_name) {}
+  explicit Opened(const sim::KernelOptions& options, std::string_view node_name = {})
+      : computer(options),
+        verbs(program, node_name.empty() ? rdma_node_of(options.profile) : node_name) {}
 
   Uverbs* operator->() { return &verbs; }
 

@@ -11,7 +11,7 @@ namespace proposed = uapi::proposed;
 TEST(Mr, AccessFlagsFollowTheProfile) {
   const struct {
     uint32_t access;
-    std::array<int, 3> errors;  // oldest, legacy, extended
+    std::array<int, 3> errors;  // oldest, legacy, linux-7.3
   } cases[] = {
       {IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ, {0, 0, 0}},
       {IBV_ACCESS_RELAXED_ORDERING, {0, 0, 0}},
@@ -29,6 +29,13 @@ TEST(Mr, AccessFlagsFollowTheProfile) {
       EXPECT_EQ(device->reg_mr(pd, 100, 100, access).error, errors[age]) << age << ' ' << access;
     }
   }
+}
+
+TEST(Mr, RefusalsAreThoseSeenOnLinux73) {
+  Opened device(kLinux73);
+  const uint32_t pd = device->alloc_pd().handle();
+  EXPECT_EQ(device->reg_mr(pd, 100, 0).error, EINVAL);
+  EXPECT_EQ(device->reg_mr(pd + 1, 100, 100).error, ENOENT);
 }
 
 TEST(Mr, TheRangeMustBePinnable) {

@@ -39,8 +39,8 @@ Outcome create_on(sim::Profile profile, ibv_qp_type type, const Bytes& rings) {
 TEST(Qp, TypesFollowTheProfile) {
   const Bytes uc = to_bytes(uapi::UcQpCommand{{kRing, kRing, kRing}, {4096, 4096, 4096}});
   const Bytes ud = to_bytes(uapi::proposed::UdQpCommand{{kRing, kRing}, {4096, 4096}});
-  const std::array uc_errors{EINVAL, EINVAL, 0, 0};
-  const std::array ud_errors{EINVAL, EOPNOTSUPP, EOPNOTSUPP, 0};
+  const std::array uc_errors{EINVAL, EINVAL, 0, 0, 0};
+  const std::array ud_errors{EINVAL, EOPNOTSUPP, EOPNOTSUPP, EOPNOTSUPP, 0};
   for (size_t age = 0; age < sim::kProfiles.size(); ++age) {
     EXPECT_EQ(create_on(sim::kProfiles[age], IBV_QPT_RC, to_bytes(kRcRings)).error, 0);
     EXPECT_EQ(create_on(sim::kProfiles[age], IBV_QPT_UC, uc).error, uc_errors[age]);

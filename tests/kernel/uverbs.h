@@ -62,6 +62,10 @@ inline constexpr uapi::RssQpCommand kRssOnPort1{.rx_hash_function = uapi::RssQpC
 inline constexpr uapi::RcQpCommand kRcRings{{kRing, kRing, kRing, kRing},
                                             {kRingBytes + 16, kRingBytes, kRingBytes, kRingBytes}};
 
+inline std::string_view rdma_node_of(sim::Profile profile) {
+  return profile == sim::Profile::kLinux73 ? "uverbs1" : "uverbs0";
+}
+
 // An open device file with a context.
 class Uverbs {
  public:

@@ -26,7 +26,7 @@ struct Form {
   const char* accepted;
 };
 constexpr Form kFabricName{"NAME", "1 to 64 letters, digits, dots, dashes or underscores"};
-constexpr Form kProfileName{"NAME", "oldest, legacy, extended or proposed"};
+constexpr Form kProfileName{"NAME", "oldest, legacy, linux-7.3, extended or proposed"};
 constexpr Form kProviderName{"ours|system", "ours or system"};
 constexpr Form kNumber32{"N", "a number below 2^32, such as 4119 or 0x208"};
 constexpr Form kNumber64{"N", "a number below 2^64, such as 42 or 0x2a"};
@@ -161,7 +161,7 @@ class CommandLine {
     run.option_defaults()->group("Options of the fabric, set by its first run");
     FabricOptions& fabric = run_options_.fabric_options;
     add_value(run, "--profile", fabric.profile, parse_profile, kProfileName,
-              "Kernel and firmware: oldest, legacy (default), extended or proposed");
+              "Kernel and firmware: oldest, legacy (default), linux-7.3, extended or proposed");
     add_value(run, "--part-id", fabric.part_id, parse_number32, kNumber32,
               "Report this vendor_part_id");
     add_value(run, "--memlock", fabric.memlock_bytes, parse_bytes, kBytes,

@@ -133,7 +133,9 @@ void ConnectionManager::age_early_requests() {
 void ConnectionManager::turn_away(CmId& id) {
   id.state = CmState::kEnded;
   if (id.is_datagram()) return post(id, CmEventType::kUnreachable, kLookupNoListener);
-  post(id, CmEventType::kRejected, kRejectNoListener);
+  rdma_ucm_event_resp event{};
+  put_private_data(event.param.conn, {}, kRejectDataBytes);
+  post(id, CmEventType::kRejected, kRejectNoListener, event);
 }
 
 CmId& ConnectionManager::receive_request(CmId& listener, CmId& client) {
@@ -144,6 +146,7 @@ CmId& ConnectionManager::receive_request(CmId& listener, CmId& client) {
     server.device_port = location->port->number;
   }
   server.type_of_service = client.type_of_service;
+  server.is_passive = true;
   server.state = CmState::kRequestReceived;
   server.peer = &client;
   client.state = CmState::kRequestSent;

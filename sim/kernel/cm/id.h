@@ -100,6 +100,7 @@ struct CmId {
 
   uint8_t type_of_service = 0;
   std::optional<uint8_t> ack_timeout;
+  bool is_passive = false;  // made by a request to a listener
   bool reuse_address = false;
   std::optional<bool> family_only;
 

@@ -132,8 +132,10 @@ rdma_ucm_query_route_resp ConnectionManager::route(const CmId& id) const {
   path.traffic_class = id.type_of_service;
   path.mtu_selector = path.rate_selector = path.packet_life_time_selector = kSelectExactly;
   path.mtu = Port::kActiveMtu;
-  path.rate = IBV_RATE_100_GBPS;
-  path.packet_life_time = id.ack_timeout ? std::max(*id.ack_timeout - 1, 0) : kPacketLifetime;
+  path.rate = IBV_RATE_MAX;  // whatever the port has
+  // The passive side has only the request's ACK timeout to derive the lifetime from.
+  const uint8_t lifetime = id.is_passive ? kAckTimeout - 1 : kPacketLifetime;
+  path.packet_life_time = id.ack_timeout ? std::max(*id.ack_timeout - 1, 0) : lifetime;
   return route;
 }
 

@@ -28,7 +28,8 @@ std::vector<Device> make_devices(const KernelOptions& options, const KernelFeatu
                   .vendor_id = uapi::kPciVendor,
                   .part_id = uapi::kPartEthernet,
                   .capability_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN};
-  auto devices = options.udev_names ? std::vector{ethernet, rdma} : std::vector{rdma, ethernet};
+  const bool ethernet_first = options.udev_names || features.ethernet_first;
+  auto devices = ethernet_first ? std::vector{ethernet, rdma} : std::vector{rdma, ethernet};
   devices.back().index = 1;
   return devices;
 }

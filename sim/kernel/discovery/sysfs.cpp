@@ -126,11 +126,14 @@ void describe_gids(const Port& port, const Directory& directory) {
 void describe_port(const Machine& machine, const Device& device, const Port& port,
                    const Directory& directory) {
   const bool capable = device.has_rdma && machine.features.port_capabilities;
-  const uint32_t capabilities = capable ? IB_UVERBS_PCF_IP_BASED_GIDS | IB_UVERBS_PCF_CM_SUP : 0;
+  // Only uverbs adds the flag for IP-based GIDs.
+  const uint32_t capabilities = capable ? uint32_t{IB_UVERBS_PCF_CM_SUP} : 0;
   directory.file("state", port.active ? "4: ACTIVE" : "1: DOWN");
   directory.file("phys_state", port.active ? "5: LinkUp" : "3: Disabled");
   directory.file("link_layer", "Ethernet");
-  directory.file("rate", "100 Gb/sec (4X EDR)");
+  if (device.has_rdma || !machine.features.speed_is_rdma_only) {
+    directory.file("rate", "100 Gb/sec (4X EDR)");
+  }
   directory.file("cap_mask", fmt::format("{:#010x}", capabilities));
   directory.file("lid", "0x0");
   directory.file("lid_mask_count", 0);

@@ -12,15 +12,16 @@ namespace mana::sim {
 enum class Profile {
   kOldest,    // Linux 6.11
   kLegacy,    // Linux 6.18
+  kLinux73,   // Linux 7.3, which tests/guest compares with Debian's build of it
   kExtended,  // Linux 7.4 with the kernel RC series
   kProposed,  // kExtended with libmana's own extensions, which no kernel has
 };
 
-inline constexpr std::array kProfiles{Profile::kOldest, Profile::kLegacy, Profile::kExtended,
-                                      Profile::kProposed};
+inline constexpr std::array kProfiles{Profile::kOldest, Profile::kLegacy, Profile::kLinux73,
+                                      Profile::kExtended, Profile::kProposed};
 
 constexpr std::string_view name_of(Profile profile) {
-  constexpr std::array kNames{"oldest", "legacy", "extended", "proposed"};
+  constexpr std::array kNames{"oldest", "legacy", "linux-7.3", "extended", "proposed"};
   return kNames[static_cast<size_t>(profile)];
 }
 

@@ -79,7 +79,7 @@ Undo Context::pin(Call& call, uint64_t address, uint64_t size_bytes, bool writab
   const std::optional<uint64_t> limit = driver.machine.options.memlock_bytes;
   if (limit == 0) refuse(EPERM, "the limit on locked memory is 0");
   const uint64_t bytes = pages_spanned(address, size_bytes) * kPageBytes;
-  if (bytes == 0 || bytes / kPageBytes > UINT32_MAX) {
+  if (size_bytes == 0 || bytes / kPageBytes > UINT32_MAX) {
     refuse(EINVAL, "{} bytes cover no page, or too many", size_bytes);
   }
 

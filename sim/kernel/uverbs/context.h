@@ -31,8 +31,11 @@ class Context {
 
   template <class T>
   std::shared_ptr<T> get(uint64_t handle) const {
-    auto object =
-        std::dynamic_pointer_cast<T>(handle < objects_.size() ? objects_[handle] : nullptr);
+    if (handle >= objects_.size() || !objects_[handle]) {
+      refuse(features.missing_handle_is_enoent ? ENOENT : EINVAL, "handle {} names no {}", handle,
+             T::kName);
+    }
+    auto object = std::dynamic_pointer_cast<T>(objects_[handle]);
     if (!object) refuse(EINVAL, "handle {} names no {}", handle, T::kName);
     return object;
   }

@@ -118,10 +118,12 @@ ib_uverbs_query_port_resp port_attributes(const Context& context, uint64_t numbe
                                      .state = port.state(),
                                      .max_mtu = Port::kMaxMtu,
                                      .active_mtu = Port::kActiveMtu,
-                                     .active_width = kWidth4x,
-                                     .active_speed = kSpeedEdr,
                                      .phys_state = port.physical_state(),
                                      .link_layer = IBV_LINK_LAYER_ETHERNET};
+  if (context.device.has_rdma || !context.features.speed_is_rdma_only) {
+    response.active_width = kWidth4x;
+    response.active_speed = kSpeedEdr;
+  }
   if (!context.device.has_rdma) return response;
   response.gid_tbl_len = Port::kGidSlots;
   response.flags = IB_UVERBS_QPF_GRH_REQUIRED;

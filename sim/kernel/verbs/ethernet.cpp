@@ -39,7 +39,7 @@ void build_raw_qp(const Command& command, const ib_uverbs_qp_cap& capacity, Qp& 
   qp.port_claim = claim.lock();
   if (!qp.port_claim) claim = qp.port_claim = std::make_shared<PortClaim>(PortClaim{qp.pd.get()});
   if (qp.port_claim->pd != qp.pd.get()) {
-    refuse(context.features.since_7_4 ? EBUSY : ENODEV, "port {} belongs to another PD", port);
+    refuse(context.features.since_7_3 ? EBUSY : ENODEV, "port {} belongs to another PD", port);
   }
 
   qp.pins.push_back(context.pin_ring(command.call, request.sq_buf_addr, request.sq_buf_size));

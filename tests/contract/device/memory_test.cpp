@@ -42,7 +42,7 @@ TEST_F(Memory, V74_TheRightsToBindAndToAtomicsAreAcceptedAndGrantNoWriting) {
 }
 
 TEST_F(Memory, V74_DeviceMemoryTakesTheRightsToBindAndToAtomics) {
-  SKIP_BEFORE(kExtended, "has no device memory");
+  SKIP_BEFORE(kLinux73, "has no device memory");
   const Dm dm = make_dm(64);
   const auto refusal_of = [&](unsigned access) {
     return refusal<ibv_dereg_mr>(ibv_reg_dm_mr(a.pd.get(), dm.get(), 0, 64, access));
@@ -61,7 +61,7 @@ TEST_F(Memory, AZeroBasedRegionIsAddressedByOffset) {
 }
 
 TEST_F(Memory, WhatIsWrittenToDeviceMemoryCanBeReadBackAndSent) {
-  SKIP_BEFORE(kExtended, "has no device memory");
+  SKIP_BEFORE(kLinux73, "has no device memory");
   const Dm dm = make_dm(8192);
   const Mr whole(
       checked(ibv_reg_dm_mr(b.pd.get(), dm.get(), 0, 8192, kZeroBased), "ibv_reg_dm_mr"));
@@ -78,7 +78,7 @@ TEST_F(Memory, WhatIsWrittenToDeviceMemoryCanBeReadBackAndSent) {
 }
 
 TEST_F(Memory, ARegionOfDeviceMemoryIsZeroBasedLiesInsideItAndHoldsIt) {
-  SKIP_BEFORE(kExtended, "has no device memory");
+  SKIP_BEFORE(kLinux73, "has no device memory");
   const Dm dm = make_dm(4096);
   EXPECT_EQ(refusal<ibv_dereg_mr>(ibv_reg_dm_mr(a.pd.get(), dm.get(), 0, 64, kFullAccess)), EINVAL);
   EXPECT_EQ(refusal<ibv_dereg_mr>(ibv_reg_dm_mr(a.pd.get(), dm.get(), 1, 4096, kZeroBased)),
@@ -89,7 +89,7 @@ TEST_F(Memory, ARegionOfDeviceMemoryIsZeroBasedLiesInsideItAndHoldsIt) {
 
 // How to ask the adapter for a bind is not public.
 TEST_F(Memory, V75_AWindowCannotBeBoundAndGrantsNothing) {
-  SKIP_BEFORE(kExtended, "has no memory windows");
+  SKIP_BEFORE(kLinux73, "has no memory windows");
   for (const ibv_mw_type type : {IBV_MW_TYPE_1, IBV_MW_TYPE_2}) {
     reconnect();
     const Mw mw(checked(ibv_alloc_mw(b.pd.get(), type), "ibv_alloc_mw"));
@@ -107,7 +107,7 @@ TEST_F(Memory, V75_AWindowCannotBeBoundAndGrantsNothing) {
 }
 
 TEST_F(Memory, V71_AWindowHoldsItsPd) {
-  SKIP_BEFORE(kExtended, "has no memory windows");
+  SKIP_BEFORE(kLinux73, "has no memory windows");
   const Pd pd = make_pd(device);
   const Mw mw(checked(ibv_alloc_mw(pd.get(), IBV_MW_TYPE_2), "ibv_alloc_mw"));
   EXPECT_EQ(ibv_dealloc_pd(pd.get()), EBUSY);

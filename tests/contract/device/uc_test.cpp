@@ -14,7 +14,7 @@ class Uc : public Pair {
   Uc() : Pair({.notified = true, .extended_cqs = true}) {}
 
   void SetUp() override {
-    SKIP_BEFORE(kExtended, "has no UC");
+    SKIP_BEFORE(kLinux73, "has no UC");
     reconnect(kQueues);
   }
 };

@@ -48,7 +48,7 @@ class Lossy : public Pair {
 };
 
 TEST_F(Lossy, UcDropsWholeMessagesAndCarriesOn) {
-  SKIP_BEFORE(kExtended, "has no UC");
+  SKIP_BEFORE(kLinux73, "has no UC");
   reconnect({.send_depth = kMessages, .recv_depth = kMessages, .type = IBV_QPT_UC});
   expect_whole_messages(3000, 0, std::identity());
 }

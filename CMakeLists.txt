@@ -36,5 +36,8 @@ endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
+if(BUILD_TESTING AND MANA_SIM)
+  add_subdirectory(tests/guest EXCLUDE_FROM_ALL)
+endif()
 
 include(cmake/install.cmake)

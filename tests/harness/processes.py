@@ -197,7 +197,8 @@ def has_slept(pid: int) -> bool:
 
 @contextmanager
 def supervision() -> Iterator[None]:
-    """On leaving, kills every descendant of this process, and prints what each job printed."""
+    """On leaving, kills every new descendant of this process, and prints what each job printed."""
+    shared = set(psutil.Process().children())  # of fixtures that outlast the test
     # Orphans, such as daemons, become our children instead of init's.
     pr_set_child_subreaper = 36
     assert ctypes.CDLL(None).prctl(pr_set_child_subreaper, ctypes.c_ulong(1)) == 0
@@ -205,7 +206,7 @@ def supervision() -> Iterator[None]:
         yield
     finally:
         statuses = [job.status for job in _jobs]
-        while children := psutil.Process().children():
+        while children := set(psutil.Process().children()) - shared:
             for child in children:
                 child.kill()
             psutil.wait_procs(children)

@@ -22,6 +22,8 @@ KERNEL_OPTIONS = (
     # A busy host spoils the calibration of timers, and looks like a locked CPU.
     "no_timer_check tsc=unstable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1",
 )
+# For booting and for powering off, during much of which the agent cannot speak.
+BOOT_PATIENCE_SECONDS = 300
 # The first that the console shows is the cause.
 TROUBLES = {
     "a task hangs in the kernel": r"blocked for more than",
@@ -147,7 +149,8 @@ class Machine:
                 *lines, self._unread = (self._unread + news).split(b"\n")
                 for line in lines:
                     self._hear(os.fsdecode(line))
-        patience = self._settings.patience_seconds
+        is_working = self.is_ready and not self._is_stopping
+        patience = self._settings.patience_seconds if is_working else BOOT_PATIENCE_SECONDS
         if time.monotonic() - self._last_heard > patience:
             raise self._failure(f"it hangs: there was no sign of life for {patience} s")
         return None

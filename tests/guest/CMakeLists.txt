@@ -11,3 +11,4 @@ set_target_properties(kernel_probe PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 mana_test_program(linux_test SOURCES linux_test.cpp LIBRARIES test_fixture)
+mana_test_program(rxe_test SOURCES rxe_test.cpp LIBRARIES test_fixture)

@@ -118,7 +118,7 @@ Grh grh_of(const Route& route, size_t payload_bytes) {
 uint8_t service_level_of(const Grh& grh) {
   iphdr header;
   std::memcpy(&header, &grh[grh.size() - sizeof header], sizeof header);
-  const bool may_be_ipv6 = grh[0] >> 4 == std::byte{6};
+  const bool may_be_ipv6 = (grh[0] >> 4) == std::byte{6};
   const bool ipv4 = header.version == 4 && (!may_be_ipv6 || checksum_of(header) == 0);
   return ipv4 ? kIpv4ServiceLevel : 0;
 }

@@ -69,8 +69,10 @@ int open_host_memory(Mr& mr, void* address, size_t length, uint64_t iova, int ac
       return error;
     }
   }
-  mr.region = {{access & IBV_ACCESS_ZERO_BASED ? 0 : iova, length, static_cast<std::byte*>(address),
-                mr.lkey, bool(access & IBV_ACCESS_LOCAL_WRITE)}};
+  const Region region{access & IBV_ACCESS_ZERO_BASED ? 0 : iova, length,
+                      static_cast<std::byte*>(address), mr.lkey,
+                      bool(access & IBV_ACCESS_LOCAL_WRITE)};
+  mr.region = RegionTable::Entry{region};
   pd.regions.add(*mr.region);
   return 0;
 }

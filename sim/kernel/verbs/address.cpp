@@ -34,6 +34,8 @@ namespace {
 void create_ah(const WriteCommand& command) {
   Context& context = command.context();
   const auto request = command.request<ib_uverbs_create_ah>();
+  const unsigned port = request.attr.port_num;
+  if (!context.network.has_port(port)) refuse(EINVAL, "there is no port {}", port);
   auto ah = std::make_shared<Ah>();
   ah->pd = context.get<Pd>(request.pd_handle);
   const Route route = resolve_route(context, request.attr);

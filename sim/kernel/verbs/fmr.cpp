@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-// PROPOSED, and in no kernel: fast registration from userspace. See docs/kernel-proposal.md.
+// PROPOSED: fast registration from userspace, as linux/user_fmr.c has it.
 #include "sim/kernel/verbs/fmr.h"
 
 #include "gdma/page_table.h"
@@ -36,9 +36,9 @@ void query_fmr(const Method& method) {
 void alloc_fmr(const Method& method) {
   Context& context = method.context();
   const Attributes& attributes = method.attributes;
-  require_direct_mode(context);
   auto fmr = std::make_shared<Fmr>();
   fmr->pd = context.get<Pd>(attributes.handle(proposed::kAllocPd));
+  require_direct_mode(context);
   require_fmr_pd(*fmr->pd);
   const auto max_pages = attributes.value<uint32_t>(proposed::kAllocMaxPages);
   if (max_pages == 0 || max_pages > gdma::kMaxFmrPages) {
@@ -55,8 +55,8 @@ void alloc_fmr(const Method& method) {
 void query_mr_pages(const Method& method) {
   Context& context = method.context();
   const Attributes& attributes = method.attributes;
-  require_direct_mode(context);
   const auto mr = context.get<Mr>(attributes.handle(proposed::kMrPagesHandle));
+  require_direct_mode(context);
   require_fmr_pd(*mr->pd);
   const auto first = attributes.value<uint64_t>(proposed::kMrPagesFirst);
   const size_t room_bytes = attributes.output(proposed::kMrPagesAddresses).size_bytes;

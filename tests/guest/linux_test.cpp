@@ -11,6 +11,7 @@
 #include <future>
 #include <string>
 
+#include "tests/guest/proc.h"
 #include "tests/support/fixture/child.h"
 #include "tests/support/fixture/pair.h"
 
@@ -18,16 +19,6 @@ namespace mana::test {
 namespace {
 
 constexpr size_t kMib = 1 << 20;
-
-// Reads a line such as "VmPin: 12 kB".
-size_t number_in(const char* file, const std::string& key) {
-  std::ifstream lines(file);
-  std::string word;
-  while (lines >> word && word != key) continue;
-  size_t number = 0;
-  if (!(lines >> number)) throw std::runtime_error(key + " is not in " + file);
-  return number;
-}
 
 size_t pinned_bytes() {
   return number_in("/proc/self/status", "VmPin:") << 10;
@@ -168,11 +159,6 @@ TEST_F(Linux, ARegionKeepsItsPagesWhenTheyAreUnmapped) {
 
 TEST_F(Linux, AKilledProcessFailsItsPeerAndReturnsItsPages) {
   constexpr size_t kDepth = 16;
-  const auto pinned_pages = [] {
-    std::ofstream("/proc/sys/vm/stat_refresh") << 1;
-    return number_in("/proc/vmstat", "nr_foll_pin_acquired") -
-           number_in("/proc/vmstat", "nr_foll_pin_released");
-  };
   a.renew({});
   const Buffer near(a.pd.get(), 4 * kMib);
   const size_t before = pinned_pages();

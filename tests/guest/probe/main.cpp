@@ -27,8 +27,14 @@ Home find_home(const char* text) {
 int main(int argc, char** argv) try {
   using namespace mana::test;
   (void)std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A crash must not hide how far it got.
-  if (argc != 2) throw std::runtime_error("give an IPv4 address of port 1");
+  const bool is_proposed = argc == 3 && std::string_view(argv[2]) == "proposed";
+  if (argc != 2 && !is_proposed)
+    throw std::runtime_error("give an IPv4 address of port 1, and perhaps the word 'proposed'");
   const Home home = find_home(argv[1]);
+  if (is_proposed) {
+    probe_proposed(home);
+    return 0;
+  }
   for (const auto probe : {probe_attributes, probe_commands, probe_events, probe_cm}) probe(home);
   return 0;
 } catch (const std::exception& error) {

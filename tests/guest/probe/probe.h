@@ -40,5 +40,6 @@ void probe_attributes(const Home& home);
 void probe_commands(const Home& home);
 void probe_events(const Home& home);
 void probe_cm(const Home& home);
+void probe_proposed(const Home& home);
 
 }  // namespace mana::test

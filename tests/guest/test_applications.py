@@ -31,9 +31,8 @@ def pair(guests):
 
 @pytest.mark.parametrize("provider", ["ours", "system"])
 def test_the_chosen_provider_is_loaded(guest, provider):
-    report = guest.run("mana-check --report-only", provider=provider)
-    is_debians = bool(report.find("provider +/usr/lib/x86_64-linux-gnu/"))
-    assert is_debians == (provider == "system")
+    report = guest.run("mana-check --report-only", provider=provider, status=None)
+    report.says(r"\(libmana\)$" if provider == "ours" else r"/usr/lib/.* \(not libmana\)$")
 
 
 @PROVIDERS

@@ -22,6 +22,7 @@ VerifyVersion::Response Resources::verify_version(const VerifyVersion& request) 
   return {.protocol = kProtocol};
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): the table of commands takes no const one.
 QueryResources::Response Resources::query(const QueryResources& /*request*/) {
   const Limits& limits = core_.adapter.config().limits;
   return {.send_queues = limits.max_qp,

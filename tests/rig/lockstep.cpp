@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 
 #include "tests/rig/interpose.h"
 #include "tests/rig/machine.h"
@@ -91,6 +92,13 @@ int poll(pollfd* requests, nfds_t count, int limit_ms) {
     run_providers_thread();
   }
   return MANA_NEXT(poll)(requests, count, limit_ms);
+}
+
+// What _FORTIFY_SOURCE makes of poll().
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+int __poll_chk(pollfd* requests, nfds_t count, int limit_ms, size_t room_bytes) {
+  if (count > room_bytes / sizeof *requests) std::abort();
+  return poll(requests, count, limit_ms);
 }
 
 }  // extern "C"

@@ -124,10 +124,12 @@ TEST_F(AsyncFd, ASignalInterruptsABlockingRead) {
   expect_events_to_arrive();
 }
 
+// Cancellation would leave AddressSanitizer's marks on the stack, and it would later trip on them.
+[[gnu::no_sanitize_address]] void* read_for_ever(void* context) {
+  for (ibv_async_event event;;) ibv_get_async_event(static_cast<ibv_context*>(context), &event);
+}
+
 TEST_F(AsyncFd, ABlockedReaderCanBeCancelled) {
-  const auto read_for_ever = [](void* context) -> void* {
-    for (ibv_async_event event;;) ibv_get_async_event(static_cast<ibv_context*>(context), &event);
-  };
   pthread_t reader{};
   void* result = nullptr;
   ASSERT_EQ(pthread_create(&reader, nullptr, read_for_ever, device.context()), 0);

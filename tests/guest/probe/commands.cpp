@@ -143,7 +143,7 @@ uint32_t probe_cqs(DeviceFile& file) {
 
 uint32_t probe_qps(DeviceFile& file, uint32_t pd, uint32_t cq) {
   using Request = ib_uverbs_create_qp;
-  const Request usual{0, 0, pd, cq, cq, 0, 16, 16, 1, 1, 0, 0, IBV_QPT_RC};
+  const auto usual = [&] { return Request{0, 0, pd, cq, cq, 0, 16, 16, 1, 1, 0, 0, IBV_QPT_RC}; };
   const auto rings = [] {
     return uapi::RcQpCommand{
         {map(size_t{2} * kRingBytes), map(), map(), map()},
@@ -153,7 +153,7 @@ uint32_t probe_qps(DeviceFile& file, uint32_t pd, uint32_t cq) {
     return file.create("QP " + what, IB_USER_VERBS_CMD_CREATE_QP, request, 64, payload);
   };
   const auto vary = [&]<class T>(const std::string& what, T Request::*field, uint32_t value) {
-    Request request = usual;
+    Request request = usual();
     request.*field = value;
     create(what, request, bytes_of(rings(), 48));
   };
@@ -168,20 +168,20 @@ uint32_t probe_qps(DeviceFile& file, uint32_t pd, uint32_t cq) {
   vary("with 99 SGEs", &Request::max_send_sge, 99);
   vary("with inline data", &Request::max_inline_data, 5000);
 
-  create("without a payload", usual, {});
-  create("with a short payload", usual, bytes_of(rings(), 40));
-  create("with trailing zeros", usual, bytes_of(rings()));
+  create("without a payload", usual(), {});
+  create("with a short payload", usual(), bytes_of(rings(), 40));
+  create("with trailing zeros", usual(), bytes_of(rings()));
   const auto spoil = [&](const std::string& what, auto change) {
     uapi::RcQpCommand command = rings();
     change(command);
-    create(what, usual, bytes_of(command));
+    create(what, usual(), bytes_of(command));
   };
   spoil("with fixed WQEs", [](auto& command) { command.comp_mask = command.kFixedWqe; });
   spoil("with an empty ring", [](auto& command) { command.queue_size[1] = 0; });
   spoil("with a ring inside a page", [](auto& command) { command.queue_buf[2] += 64; });
   spoil("with an unmapped ring", [](auto& command) { command.queue_buf[3] = kPageBytes; });
 
-  Request uc = usual;
+  Request uc = usual();
   uc.qp_type = IBV_QPT_UC;
   uapi::UcQpCommand uc_rings{{map(), map(), map()}, {kRingBytes, kRingBytes, kRingBytes}};
   const uint32_t spare = create("for UC", uc, bytes_of(uc_rings));
@@ -191,7 +191,7 @@ uint32_t probe_qps(DeviceFile& file, uint32_t pd, uint32_t cq) {
   create("for UC with unknown flags", uc, bytes_of(uc_rings));
   file.send("destroy QP", IB_USER_VERBS_CMD_DESTROY_QP, ib_uverbs_destroy_qp{0, spare}, 4);
 
-  const uint32_t qp = create("", usual, bytes_of(rings(), 48));
+  const uint32_t qp = create("", usual(), bytes_of(rings(), 48));
   file.show_shape("RC QP");
   file.send("destroy a CQ in use", IB_USER_VERBS_CMD_DESTROY_CQ, ib_uverbs_destroy_cq{0, cq}, 8);
   return qp;

@@ -120,8 +120,10 @@ void probe_queues(DeviceFile& file, uint32_t pd) {
   const uint32_t cq =
       file.create("CQ for these QPs", IB_USER_VERBS_CMD_CREATE_CQ,
                   ib_uverbs_create_cq{0, 0, 256, 0, -1}, 24, bytes_of(uapi::CqCommand{map(), 1}));
-  ib_uverbs_create_qp request{0, 0, pd, cq, cq, 0, 16, 16, 1, 1, 0, 0, IBV_QPT_UD};
+  uint8_t type = IBV_QPT_UD;
+  uint32_t send_sges = 1;
   const auto create = [&](const std::string& what, const Bytes& payload) {
+    const ib_uverbs_create_qp request{0, 0, pd, cq, cq, 0, 16, 16, send_sges, 1, 0, 0, type};
     const uint32_t qp = file.create(what, IB_USER_VERBS_CMD_CREATE_QP, request, 64, payload);
     file.show_shape(what);
     file.send("destroy " + what, IB_USER_VERBS_CMD_DESTROY_QP, ib_uverbs_destroy_qp{0, qp}, 4);
@@ -133,7 +135,7 @@ void probe_queues(DeviceFile& file, uint32_t pd) {
   create("UD QP with an unmapped ring",
          bytes_of(proposed::UdQpCommand{{map(), kPageBytes}, {kRingBytes, kRingBytes}}));
 
-  request.qp_type = IBV_QPT_RC;
+  type = IBV_QPT_RC;
   uapi::RcQpCommand rc{
       {map(size_t{2} * kRingBytes), map(), map(), map()},
       {kRingBytes + sizeof(gdma::RollbackArea), kRingBytes, kRingBytes, kRingBytes},
@@ -143,20 +145,20 @@ void probe_queues(DeviceFile& file, uint32_t pd) {
     create(fmt::format("RC QP with flags {}", rc.comp_mask), bytes_of(rc));
   rc.comp_mask = rc.kFixedWqe | rc.kCreateMmq;
   for (const uint32_t sges : {0u, 29u, 30u, UINT32_MAX}) {
-    request.max_send_sge = sges;
+    send_sges = sges;
     create(fmt::format("RC QP with fixed WQEs of {} SGEs", sges), bytes_of(rc));
   }
-  request.max_send_sge = 1;
+  send_sges = 1;
   rc.mmq_buf = kPageBytes;
   create("RC QP with an unmapped MMQ", bytes_of(rc));
 }
 
 void probe_handles(DeviceFile& file, uint32_t pd, const ibv_gid& gid, uint8_t gid_index) {
-  ib_uverbs_create_ah usual{.pd_handle = pd};
-  usual.attr = {.grh = {.sgid_index = gid_index, .hop_limit = 64}, .is_global = 1, .port_num = 1};
-  std::ranges::copy(gid.raw, usual.attr.grh.dgid);
+  ib_uverbs_ah_attr usual{
+      .grh = {.sgid_index = gid_index, .hop_limit = 64}, .is_global = 1, .port_num = 1};
+  std::ranges::copy(gid.raw, usual.grh.dgid);
   const auto create = [&](const std::string& what, auto change, const Bytes& payload = {}) {
-    ib_uverbs_create_ah request = usual;
+    ib_uverbs_create_ah request{.pd_handle = pd, .attr = usual};
     change(request.attr);
     return file.create(what, IB_USER_VERBS_CMD_CREATE_AH, request, 20, payload);
   };

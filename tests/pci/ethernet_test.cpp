@@ -117,6 +117,17 @@ TEST(PciEthernet, EveryRequestIsCompletedUnlessItsWqeIsMalformed) {
   EXPECT_TRUE(mentions(link.a.violations, "the WQE at 0xa0 is malformed"));
 }
 
+TEST(PciEthernet, AVportHasNoMoreQueuesThanItOffers) {
+  Rack rack;
+  Guest& guest = rack.boot();
+  for (uint32_t left = guest.get(pci::QueryVport{}).send_queues; left != 0; --left) {
+    guest.make_lane(1, pci::QueueType::kSend);
+  }
+  EXPECT_THROW(guest.make_lane(1, pci::QueueType::kSend), std::runtime_error);
+  EXPECT_NO_THROW(guest.make_lane(1, pci::QueueType::kRecv));
+  EXPECT_NO_THROW(guest.make_lane(2, pci::QueueType::kSend));
+}
+
 TEST(PciEthernet, APortHoldsABoundedNumberOfFramesAndDelayedPackets) {
   Rack rack({.delay = 1s});
   pci::SwitchPort port(rack.network, {}, true);

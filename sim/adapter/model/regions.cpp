@@ -167,6 +167,9 @@ Reply<uint32_t> Regions::create_device_memory(uint64_t length, uint64_t alignmen
   if (alignment_bytes > total || std::popcount(alignment_bytes) > 1) {
     return refuse("cannot align device memory to {} bytes", alignment_bytes);
   }
+  if (device_memories_.size() >= config_.limits.max_mr) {
+    return refuse("device memory is already in {} pieces", device_memories_.size());
+  }
   device_bytes_used_ += length;
   device_memories_[next_device_memory_] = {std::make_shared<OnboardMemory>(length), length};
   return next_device_memory_++;

@@ -93,11 +93,17 @@ void Ethernet::configure_receive(const ConfigureReceive& request) {
 CreateWorkQueue::Response Ethernet::create_queue(const CreateWorkQueue& request) {
   require(request.type == QueueType::kSend || request.type == QueueType::kRecv,
           "there are no work queues of type {}", uint32_t(request.type));
-  require(lanes_.size() < 2 * kQueuesPerVport * vports_.size(), "all work queues are in use");
+  Vport& vport = find_vport(request.vport);
+  const auto is_alike = [&](const auto& entry) {
+    const Lane& lane = *entry.second;
+    return &lane.vport == &vport && lane.requests.is_send() == (request.type == QueueType::kSend);
+  };
+  require(std::ranges::count_if(lanes_, is_alike) < kQueuesPerVport,
+          "all of the vport's work queues of that type are in use");
   if (request.event_queue != CreateWorkQueue::kNoEventQueue) {
     core_.queues.require_event_queue(request.event_queue);
   }
-  auto lane = std::make_unique<Lane>(core_, request, find_vport(request.vport));
+  auto lane = std::make_unique<Lane>(core_, request, vport);
   core_.regions.hand_over(request.wq_region);
   core_.regions.hand_over(request.cq_region);
   const CreateWorkQueue::Response response{lane->requests.id(), lane->completions.id(),
@@ -152,10 +158,12 @@ void Ethernet::run() {
 }
 
 void Ethernet::transmit(Lane& lane) {
-  for (int i = 0; i < kFramesPerTurn; ++i) {
+  for (int frames = 0; frames < kFramesPerTurn;) {
     const std::optional<WqeView> wqe = lane.requests.peek();
     if (!wqe) return;
-    const EthernetOutcome outcome = send_frame(*lane.vport.port, *wqe);
+    int segments = 0;
+    const EthernetOutcome outcome = send_frame(*lane.vport.port, *wqe, segments);
+    frames += std::max(segments, 1);
     const bool is_silent = outcome == EthernetOutcome::kSent &&
                            transmit_flags::NoCqe::get(wqe->word(transmit_flags::kOffset));
     lane.requests.pop();
@@ -163,7 +171,7 @@ void Ethernet::transmit(Lane& lane) {
   }
 }
 
-EthernetOutcome Ethernet::send_frame(SwitchPort& port, WqeView wqe) {
+EthernetOutcome Ethernet::send_frame(SwitchPort& port, WqeView wqe, int& segments) {
   const Offloads offloads = offloads_of(wqe);
   const uint64_t length = total_length(wqe.sges());
   if (length > (offloads.segment_bytes ? kMaxUnsegmentedBytes : kMaxFrameBytes)) {
@@ -174,8 +182,10 @@ EthernetOutcome Ethernet::send_frame(SwitchPort& port, WqeView wqe) {
     core_.log.note("a frame was not sent: Ethernet takes only the guest's physical addresses");
     return EthernetOutcome::kBadRequest;
   }
-  const bool is_sent =
-      apply_offloads(frame_, offloads, [&](const Frame& frame) { port.send(frame); });
+  const bool is_sent = apply_offloads(frame_, offloads, [&](const Frame& frame) {
+    port.send(frame);
+    ++segments;
+  });
   return is_sent ? EthernetOutcome::kSent : EthernetOutcome::kBadHeaders;
 }
 

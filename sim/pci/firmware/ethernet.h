@@ -48,7 +48,7 @@ class Ethernet {
   Lane& find_lane(uint64_t handle, QueueType type);
   Lane* receiving_lane(const Vport& vport) const;
   void transmit(Lane& lane);
-  EthernetOutcome send_frame(SwitchPort& port, WqeView wqe);
+  EthernetOutcome send_frame(SwitchPort& port, WqeView wqe, int& segments);
   void receive(Vport& vport);
 
   Core& core_;

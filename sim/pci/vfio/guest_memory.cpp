@@ -12,15 +12,16 @@
 namespace mana::sim::pci::vfio {
 namespace {
 
-// Behind an IOMMU the guest decides how many there are. This leaves the process room under Linux's
-// default limit of 65530.
+// Behind an IOMMU the guests decide how many there are. Linux's default limit is 65530 for the
+// whole process, so all guests share this one.
 constexpr size_t kMaxMappings = 60000;
+constinit std::atomic<size_t> mapping_count = 0;
 
 }  // namespace
 
 int GuestMemory::map(const Map& request, int file) {
   if (request.length == 0 || request.length > ~request.address) return EINVAL;
-  if (mappings_.size() >= kMaxMappings) return ENOSPC;
+  if (mapping_count >= kMaxMappings) return ENOSPC;
   if (auto after = mappings_.lower_bound(request.address + request.length);
       after != mappings_.begin()) {
     const auto& [address, mapping] = *--after;
@@ -38,6 +39,7 @@ int GuestMemory::map(const Map& request, int file) {
            MAP_SHARED, file, static_cast<off_t>(request.file_offset));
   if (start == MAP_FAILED) return errno;
   mappings_[request.address] = {{static_cast<std::byte*>(start), request.length}, request.flags};
+  ++mapping_count;
   return 0;
 }
 
@@ -51,6 +53,7 @@ int GuestMemory::unmap(const Unmap& request) {
     if (address + mapping.bytes.size() <= start) break;
     munmap(mapping.bytes.data(), mapping.bytes.size());
     after = mappings_.erase(after);
+    --mapping_count;
   }
   return 0;
 }

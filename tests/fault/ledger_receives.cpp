@@ -64,8 +64,9 @@ void Ledger::book_shared_receive(const ibv_wc& wc) {
     book_message(receive, wc);
     journal_.count(Seen::kSharedMessage);
   } else {
-    const bool of_buffer = wc.status == IBV_WC_LOC_LEN_ERR || wc.status == IBV_WC_LOC_PROT_ERR;
-    expect(of_buffer && !receive_side_.failed && may_fail(receive, wc.status),
+    const bool of_message = wc.status == IBV_WC_LOC_LEN_ERR || wc.status == IBV_WC_LOC_PROT_ERR ||
+                            wc.status == IBV_WC_REM_INV_REQ_ERR;
+    expect(of_message && !receive_side_.failed && may_fail(receive, wc.status),
            "the buffer has no reason to fail that way");
     expect(!is_running(), "the adapter is still running the QP");
     receive_side_.failed = true;

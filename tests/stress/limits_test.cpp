@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "tests/support/fixture/pair.h"
+#include "tests/support/fixture/shared.h"
 
 namespace mana::test {
 namespace {
@@ -76,6 +76,18 @@ TEST_F(Limits, Memlock_RunningOutIsEnomemAndLosesNothing) {
   const size_t fitting = count_qps_that_fit();
   EXPECT_GT(fitting, 5U);
   for (int lap = 0; lap < 3; ++lap) EXPECT_EQ(count_qps_that_fit(), fitting);
+}
+
+using SrqLimits = SharedPair;
+
+TEST_F(SrqLimits, Memlock_ABufferThatCannotBeStagedLeavesTheSrqUsable) {
+  const Link link = make_link();
+  ibv_sge huge = inbox.sge();
+  huge.length = 8 << 20;
+  EXPECT_EQ(srq.try_post({wr::recv(1, {huge})}).error, ENOMEM);
+  srq.post(buffer(0));
+  deliver(link, 0);
+  EXPECT_TRUE(receives(link, arrivals, 0, 0));
 }
 
 }  // namespace

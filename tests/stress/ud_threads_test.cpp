@@ -52,6 +52,15 @@ TEST_F(UdThreads, V131_EachDatagramCompletesOnceWhileThreadsPostAndPoll) {
   EXPECT_TRUE(is_empty(a.send_cq) && is_empty(b.recv_cq));
 }
 
+TEST_F(UdThreads, BatchesThatOverlapLeaveTheThreadCancellable) {
+  const std::array batches{ibv_qp_to_qp_ex(a.qp.get()), ibv_qp_to_qp_ex(b.qp.get())};
+  for (ibv_qp_ex* qp : batches) ibv_wr_start(qp);
+  for (ibv_qp_ex* qp : batches) ibv_wr_abort(qp);
+  int state = PTHREAD_CANCEL_DISABLE;
+  pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state);
+  EXPECT_EQ(state, PTHREAD_CANCEL_ENABLE);
+}
+
 TEST_F(UdThreads, V131_QpsAndRegionsComeAndGoUnderTraffic) {
   std::atomic<uint32_t> target = b.qp.number();
   std::atomic<uint32_t> arrivals = 0;

@@ -19,33 +19,44 @@ class [[nodiscard]] Uncancellable {
 };
 
 // std::mutex reports errors through libstdc++.
+class PlainMutex {
+ public:
+  PlainMutex() = default;
+  PlainMutex(const PlainMutex&) = delete;
+  PlainMutex& operator=(const PlainMutex&) = delete;
+  ~PlainMutex() { pthread_mutex_destroy(&mutex_); }
+
+  void lock() { pthread_mutex_lock(&mutex_); }
+  bool try_lock() { return pthread_mutex_trylock(&mutex_) == 0; }
+  void unlock() { pthread_mutex_unlock(&mutex_); }
+
+ private:
+  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+};
+
+// Its holder cannot be cancelled, since commands and the log reach cancellation points. A thread
+// that holds several must therefore release them in reverse order.
 class Mutex {
  public:
-  Mutex() = default;
-  Mutex(const Mutex&) = delete;
-  Mutex& operator=(const Mutex&) = delete;
-  ~Mutex() { pthread_mutex_destroy(&mutex_); }
-
-  // Commands and the log reach cancellation points, and nothing here unwinds.
   void lock() {
     int state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    pthread_mutex_lock(&mutex_);
+    mutex_.lock();
     cancel_state_ = state;
   }
   bool try_lock() {
-    if (pthread_mutex_trylock(&mutex_) != 0) return false;
+    if (!mutex_.try_lock()) return false;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
     return true;
   }
   void unlock() {
     const int state = cancel_state_;
-    pthread_mutex_unlock(&mutex_);
+    mutex_.unlock();
     pthread_setcancelstate(state, nullptr);
   }
 
  private:
-  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+  PlainMutex mutex_;
   int cancel_state_ = PTHREAD_CANCEL_ENABLE;
 };
 

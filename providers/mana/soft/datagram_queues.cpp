@@ -92,6 +92,7 @@ int Queues::check(const ibv_send_wr& wr) const {
 }
 
 void Queues::run(const ibv_send_wr& wr) {
+  const kernel::Uncancellable uncancellable;
   const Settings now = settings();
   const ibv_wc_status status = now.state == IBV_QPS_RTS ? transmit(wr, now) : IBV_WC_WR_FLUSH_ERR;
   // Whoever polls the error must find the QP in ERR.

@@ -52,7 +52,7 @@ class Queues {
 
   // The steps of posting a send, under the mutex. `ahead` requests have passed the check and have
   // not run yet.
-  kernel::Mutex& send_mutex() { return send_mutex_; }
+  kernel::PlainMutex& send_mutex() { return send_mutex_; }
   int check_room(uint32_t ahead) const;
   int check(const ibv_send_wr& wr) const;
   void run(const ibv_send_wr& wr);
@@ -84,8 +84,9 @@ class Queues {
   const bool signal_all_;
   std::atomic<Settings> settings_{};  // stored under the receive lock
 
-  // It is held across system calls, and taken before either spin lock.
-  kernel::Mutex send_mutex_;
+  // It is held across system calls, and taken before either spin lock. A batch holds it too, and
+  // the batches of several QPs may end in any order.
+  kernel::PlainMutex send_mutex_;
   SpinLock gather_lock_;
   RegionAccess send_memory_;
   CompletionRing sent_;

@@ -48,6 +48,7 @@ std::optional<SharedQueue::Taken> SharedQueue::take(std::span<const std::byte> m
                                                     Waiter& waiter) {
   const Guard guard(lock_);
   if (head_ == tail_) {
+    waiters_.prepend(alerted_);
     waiters_.push_back(waiter);
     return {};
   }
@@ -70,6 +71,7 @@ void SharedQueue::accept_buffers_below(uint64_t bytes) {
 void SharedQueue::alert_waiters(uint32_t count) {
   for (; count != 0 && !waiters_.empty(); --count) {
     Waiter& waiter = *waiters_.pop_front();
+    alerted_.push_back(waiter);
     waiter.notifier.alert(waiter.tracker);
   }
 }

@@ -97,6 +97,8 @@ class SharedQueue {
   List<Waiter> waiters_;
   RegionAccess memory_;
   LimitHandler on_limit_;
+  // Those on their way. If another QP takes their buffers, they are the first to get the next.
+  List<Waiter> alerted_;
 };
 
 }  // namespace mana

@@ -78,8 +78,9 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
   while (arrived.arrivals() != 0) {
     if (out.full()) return false;
     const std::span message = arrived.oldest_message();
-    const auto taken =
-        message.size() <= buffer_bytes_ ? shared_.take(message, waiter_) : take_for_long_message();
+    const auto taken = message.size() <= buffer_bytes_
+                           ? shared_.take(message, waiter_)
+                           : take_for_refused_message(IBV_WC_LOC_LEN_ERR);
     if (MANA_UNLIKELY(!taken)) break;
     if (MANA_UNLIKELY(taken->status != IBV_WC_SUCCESS)) {
       failure_ = taken;
@@ -92,9 +93,9 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
   return true;
 }
 
-std::optional<SharedQueue::Taken> StagedReceiver::take_for_long_message() {
+std::optional<SharedQueue::Taken> StagedReceiver::take_for_refused_message(ibv_wc_status status) {
   auto taken = shared_.take({}, waiter_);
-  if (taken) taken->status = IBV_WC_LOC_LEN_ERR;
+  if (taken) taken->status = status;
   return taken;
 }
 
@@ -102,9 +103,10 @@ std::optional<SharedQueue::Taken> StagedReceiver::take_for_long_message() {
 // failed it completes one, as it would have on an adapter with shared queues.
 bool StagedReceiver::report_failure(Completions& out) {
   RecvTracker& arrived = tracker();
-  if (arrived.arrivals() != 0 || !(failure_ || arrived.refused_long_message())) return true;
+  const std::optional<ibv_wc_status> refusal = arrived.refusal();
+  if (arrived.arrivals() != 0 || !(failure_ || refusal)) return true;
   if (out.full()) return false;
-  if (!failure_) failure_ = take_for_long_message();
+  if (!failure_ && refusal) failure_ = take_for_refused_message(*refusal);
   if (!failure_) return true;
   out.take() = arrived.report_failed_message(failure_->wr_id, failure_->status);
   failure_.reset();

@@ -35,7 +35,7 @@ class StagedReceiver final : public CompletionSource {
  private:
   RecvTracker& tracker() const { return queue_.tracker(); }
   bool deliver_arrivals(Completions& out);
-  std::optional<SharedQueue::Taken> take_for_long_message();
+  std::optional<SharedQueue::Taken> take_for_refused_message(ibv_wc_status status);
   bool report_failure(Completions& out);
   bool refill();
   void refill_if_due();

@@ -95,6 +95,18 @@ TEST_F(SrqFailures, V103_AMessageLongerThanEveryBufferFailsBothEnds) {
   EXPECT_TRUE(has_error_cqes() ? holds_only(1, 2) : holds_only(0, 3));
 }
 
+TEST_F(SrqFailures, V100_AKeyThatCannotBeInvalidatedFailsABuffer) {
+  const Link link = make_link();
+  srq.post(buffers(0, 3));
+  link.sender.post(wr::send_with_inv(1, {}, 0x7654'3210));
+  EXPECT_TRUE(yields(sends, failed(1, IBV_WC_REM_OP_ERR)));
+  if (has_error_cqes()) {
+    EXPECT_TRUE(yields(arrivals, failed(0, IBV_WC_REM_INV_REQ_ERR)));
+  }
+  EXPECT_EQ(wait_for_last_wqe(link), 1U);
+  EXPECT_TRUE(has_error_cqes() ? holds_only(1, 2) : holds_only(0, 3));
+}
+
 TEST_F(SrqFailures, V104_ErrResetAndDestroyTakeNothingFromTheSrq) {
   srq.post(buffers(0, 4));
   Link links[] = {make_link(), make_link(), make_link()};

@@ -126,9 +126,9 @@ TEST_F(SrqMessages, V100_ABufferWithoutSgesTakesAnEmptyMessageOrAnImmediate) {
 
 TEST_F(SrqMessages, V100_ABufferMayLieInARegionAtAnotherAddress) {
   constexpr uint64_t kElsewhere = 0x1234'5000'0064;
-  const Mr moved(checked(
-      ibv_reg_mr_iova(b.pd.get(), inbox.data() + 0x64, 5000, kElsewhere, IBV_ACCESS_LOCAL_WRITE),
-      "ibv_reg_mr_iova"));
+  const Mr moved(checked(ibv_reg_mr_iova(b.pd.get(), inbox.data() + 0x64, 5000, kElsewhere,
+                                         int{IBV_ACCESS_LOCAL_WRITE}),
+                         "ibv_reg_mr_iova"));
   const Link link = make_link();
   srq.post(wr::recv(1, {{kElsewhere + kSlotBytes - 0x64, kSlotBytes, moved->lkey}}));
   deliver(link, 0);
@@ -205,19 +205,23 @@ TEST_F(SrqMessages, V101_WaitingMessagesHoldUpNoOtherCompletionOfTheirCq) {
 }
 
 TEST_F(SrqMessages, V101_AQpThatNeverRunsDryDoesNotStarveAnother) {
-  const Link flooded = make_link(srq, arrivals, 500);
-  const Link modest = make_link();
-  srq.post(buffer(0));
-  flooded.sender.post(messages(0, 500));
-  ASSERT_TRUE(receives(flooded, arrivals, 0, 0));
-  modest.sender.post(messages(600, 1));
-  settle();
-  bool served = false;
-  for (uint64_t id = 1; id < 400 && !served; ++id) {
-    srq.post(buffer(id));
-    served = arrivals.wait().qp_num == modest.receiver.number();
+  for (const size_t list_length : {1, 3}) {
+    const Link links[] = {make_link(srq, arrivals, 100), make_link(),
+                          make_link(srq, arrivals, 100)};
+    srq.post(buffer(0));
+    deliver(links[0], 0, 100);
+    ASSERT_TRUE(receives(links[0], arrivals, 0, 0));
+    deliver(links[1], 0);
+    ASSERT_TRUE(is_empty(arrivals));
+    deliver(links[2], 0, 100);
+    ASSERT_TRUE(is_empty(arrivals));
+    bool served = false;
+    for (size_t turn = 0; turn < std::size(links); ++turn) {
+      srq.post(buffers(0, list_length));
+      for (const ibv_wc& wc : arrivals.poll()) served |= wc.qp_num == links[1].receiver.number();
+    }
+    EXPECT_TRUE(served) << list_length;
   }
-  EXPECT_TRUE(served);
 }
 
 // The receiver asks for the longest RNR timer, as rdma_cm does.

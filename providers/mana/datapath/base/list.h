@@ -2,6 +2,8 @@
 // An intrusive list, so that queueing an object cannot fail and removing it needs no search.
 #pragma once
 
+#include <utility>
+
 namespace mana {
 
 // A base class of T. `Tag` tells apart the links of an object that can be on several lists.
@@ -41,6 +43,16 @@ class List {
   // An item that is already listed keeps its place.
   void push_back(T& item) { insert_before(anchor_, item); }
   void push_front(T& item) { insert_before(*anchor_.next_, item); }
+
+  // Moves all of `other`'s items to the front, in their order.
+  void prepend(List& other) {
+    if (other.empty()) return;
+    Link<Tag>& first = *std::exchange(other.anchor_.next_, &other.anchor_);
+    Link<Tag>& last = *std::exchange(other.anchor_.previous_, &other.anchor_);
+    last.next_ = std::exchange(anchor_.next_, &first);
+    last.next_->previous_ = &last;
+    first.previous_ = &anchor_;
+  }
 
   T* pop_front() {
     if (empty()) return nullptr;

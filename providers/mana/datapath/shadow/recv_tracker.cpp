@@ -51,7 +51,9 @@ bool RecvTracker::apply(const gdma::Cqe& cqe, QueueName name) {
 
 ibv_wc RecvTracker::report_failed_message(uint64_t wr_id, ibv_wc_status status) {
   using enum gdma::VendorError;
-  fail_request(tail(), status == IBV_WC_LOC_LEN_ERR ? kRxMsgLenOverflow : kRxAtbSgeMisconfig);
+  fail_request(tail(), status == IBV_WC_LOC_LEN_ERR    ? kRxMsgLenOverflow
+                       : status == IBV_WC_LOC_PROT_ERR ? kRxAtbSgeMisconfig
+                                                       : kRxOpReq);
   set_mode(Mode::kFlushing);
   return report_flushed(tail(), wr_id, IBV_WC_RECV);
 }

@@ -4,6 +4,8 @@
 
 #include <endian.h>
 
+#include <optional>
+
 #include "providers/mana/datapath/shadow/fmr_state.h"
 #include "providers/mana/datapath/shadow/tracker.h"
 
@@ -85,7 +87,12 @@ class alignas(cpu::kCacheLineBytes) RecvTracker : public Tracker {
     arrivals_ = 0;
     set_mode(Mode::kErrorSeen);
   }
-  bool refused_long_message() const { return failing_status() == IBV_WC_LOC_LEN_ERR; }
+  // Why the adapter refused a message, if that is what failed the QP.
+  std::optional<ibv_wc_status> refusal() const {
+    const ibv_wc_status status = failing_status();
+    if (status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_REM_INV_REQ_ERR) return status;
+    return {};
+  }
   ibv_wc report_failed_message(uint64_t wr_id, ibv_wc_status status);
 
  private:

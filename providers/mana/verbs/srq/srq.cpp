@@ -39,8 +39,8 @@ Srq::Srq(ibv_pd* owner)
               .pd = owner,
               .mutex = PTHREAD_MUTEX_INITIALIZER,
               .cond = PTHREAD_COND_INITIALIZER},
-      queue_(Pd::of(owner).kernel_pd().regions, {report_limit, this}),
-      pd_(&Pd::of(owner)) {}
+      pd_(&Pd::of(owner)),
+      queue_(Pd::of(owner).kernel_pd().regions, {report_limit, this}) {}
 
 void Srq::report_limit(void* owner) {
   Srq& srq = *static_cast<Srq*>(owner);
@@ -124,9 +124,13 @@ int Srq::make_room_for(const ibv_recv_wr* list) {
 int Srq::set_buffer_size(uint64_t bytes) {
   constexpr uint64_t kLineMask = cpu::kCacheLineBytes - 1;
   const uint64_t most = Context::of(context).abilities().max_message_bytes;
-  buffer_bytes_ = uint32_t((std::clamp<uint64_t>(bytes, 1, most) + kLineMask) & ~kLineMask);
+  const uint32_t previous_bytes = std::exchange(
+      buffer_bytes_, uint32_t((std::clamp<uint64_t>(bytes, 1, most) + kLineMask) & ~kLineMask));
   while (!unstaged_.empty()) {
-    if (const int error = (*unstaged_.begin()).stage()) return error;
+    if (const int error = (*unstaged_.begin()).stage()) {
+      if (staged_count_ == 0) buffer_bytes_ = previous_bytes;
+      return error;
+    }
   }
   queue_.accept_buffers_below(buffer_bytes_ >= most ? UINT64_MAX : uint64_t{buffer_bytes_} + 1);
   return 0;

@@ -38,8 +38,8 @@ class Srq : public ibv_srq, public Shared {
   int make_room_for(const ibv_recv_wr* list);
   int set_buffer_size(uint64_t bytes);
 
+  Use<Pd> pd_;  // outlives the queue, which uses its regions
   SharedQueue queue_;
-  Use<Pd> pd_;
   uint64_t budget_bytes_ = 0;
   soft::Event limit_event_;
 

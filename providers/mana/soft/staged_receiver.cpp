@@ -94,7 +94,8 @@ MANA_INLINE bool StagedReceiver::deliver_arrivals(Completions& out) {
 }
 
 std::optional<SharedQueue::Taken> StagedReceiver::take_for_refused_message(ibv_wc_status status) {
-  auto taken = shared_.take({}, waiter_);
+  const std::byte nothing{};  // memcpy takes no null pointer, even for no bytes
+  auto taken = shared_.take({&nothing, 0}, waiter_);
   if (taken) taken->status = status;
   return taken;
 }

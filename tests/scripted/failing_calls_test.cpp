@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // One life of every kind of object, with the nth allocation or kernel command failing, for every n.
 // A call that fails must say why, hold on to nothing, and succeed when it is repeated.
+#include <fmt/format.h>
 #include <infiniband/manadv.h>
 
 #include <cerrno>
@@ -58,7 +59,7 @@ class Life {
       for (const uint64_t count :
            {uint64_t{context.pds}, uint64_t{context.mrs}, uint64_t{context.cqs},
             uint64_t{context.qps.size()}, context.pinned_bytes})
-        text += " " + std::to_string(count);
+        text += fmt::format(" {}", count);
     }
     return text;
   }

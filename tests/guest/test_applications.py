@@ -4,6 +4,7 @@
 import pytest
 
 from harness.check import named
+from harness.processes import sh, words
 
 pytestmark = pytest.mark.full
 
@@ -69,6 +70,8 @@ def test_mana_check(pair, guests):
 def test_ucx_with_default_settings(pair, guest):
     """UCX could also use TCP, so the adapter's counter has to show the data."""
     before = guest.counter("rx_bytes")
-    client = f"ucx_perftest {guest.address} -t tag_bw -s 65536 -n 200 -w 1"
-    pair("ucx_perftest", client).says("^Final: +200 ")
+    # Unless its input is a terminal, Debian 13's build takes itself for one rank of an MPI job.
+    server = sh('exec ucx_perftest "$@" </dev/ptmx')
+    client = words(server, guest.address, "-t tag_bw -s 65536 -n 200 -w 1")
+    pair(server, client).says("^Final: +200 ")
     assert guest.counter("rx_bytes") >= before + 200 * 65536

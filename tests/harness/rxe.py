@@ -22,6 +22,13 @@ ip -netns rxe address add fd00::100/64 dev eth1 nodad
 for port in mana_0 rxe0; do
   until grep -qs ^fd00 /sys/class/infiniband/$port/ports/1/gids/[0-7]; do sleep 0.1; done
 done
+# A port that has just come up may miss a solicitation, and ibv_modify_qp waits for only one.
+for address in {RXE_ADDRESS} fd00::100; do
+  until ip neighbour show "$address" | grep -q REACHABLE; do
+    ip neighbour replace "$address" dev eth0 use
+    sleep 0.1
+  done
+done
 """
 TEAR_DOWN = f"""set -e
 {BESIDE} rdma link delete rxe0

@@ -157,6 +157,20 @@ TEST_F(Linux, ARegionKeepsItsPagesWhenTheyAreUnmapped) {
   EXPECT_TRUE(holds(pages.bytes, 2));
 }
 
+// Linux warns about an event for a CQ that it has begun to destroy, and a warning ends the guest.
+TEST_F(Linux, AWakeUpOfSoftwareUdDoesNotOutliveItsCq) {
+  const Channel channel = make_channel(device);
+  for (int round = 0; round < 2000; ++round) {
+    const Cq cq(device, 2, channel.get());
+    const Qp qp = a.make_qp(cq, cq, {.type = IBV_QPT_UD});
+    qp.connect_to({});
+    qp.move_to(IBV_QPS_ERR);
+    qp.post(wr::recv(1));
+    cq.arm();
+    ASSERT_TRUE(yields(cq, flushed(1)));
+  }
+}
+
 TEST_F(Linux, AKilledProcessFailsItsPeerAndReturnsItsPages) {
   constexpr size_t kDepth = 16;
   a.renew({});

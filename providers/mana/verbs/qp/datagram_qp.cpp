@@ -52,8 +52,17 @@ int DatagramQp::open(bool builders) {
   return 0;
 }
 
+// The QP wakes its CQs through the adapter, and Linux warns about an event for a CQ that it has
+// begun to destroy. Any command to firmware lets the event arrive first, as destroying one of the
+// adapter's QPs does.
+void DatagramQp::await_wake_ups() const {
+  if (!qp_base.send_cq->channel && !qp_base.recv_cq->channel) return;
+  if (ibv_pd* pd = alloc_pd(qp_base.context)) dealloc_pd(pd);
+}
+
 int DatagramQp::close() {
   soft::unwatch(socket_.fd());
+  await_wake_ups();
   const Guard guard(Context::of(qp_base.context).qps_mutex);
   List<DatagramQp>::remove(*this);
   return 0;

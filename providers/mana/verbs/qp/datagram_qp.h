@@ -25,6 +25,7 @@ class DatagramQp : public Qp, public Link<DatagramQp> {
 
  private:
   void offer_posting();
+  void await_wake_ups() const;
 
   const QpPlan plan_;
   Use<Pd> pd_;

@@ -158,6 +158,9 @@ TEST(Vfio, DmaReachesOnlyWhatIsMappedWithTheRight) {
   EXPECT_FALSE(can_write(0x6000, 1));
   EXPECT_TRUE(can_write(0x5000, 0x1000));
   EXPECT_EQ(memory.read({&piece, 1}), 1);
+  EXPECT_EQ(memory.unmap({24, 0, 0x5000, 1 - 0x5000ull}), EINVAL);
+  EXPECT_EQ(memory.unmap({24, 0, 0x5000, 0 - 0x5000ull}), 0);
+  EXPECT_FALSE(can_write(0x5000, 1));
 }
 
 }  // namespace

@@ -43,11 +43,13 @@ int GuestMemory::map(const Map& request, int file) {
   return 0;
 }
 
-// Whatever the range touches goes whole, so that no part of it stays in reach.
+// Whatever the range touches goes whole, so that no part of it stays in reach. The range may end
+// with the address space, whose last byte is never mapped.
 int GuestMemory::unmap(const Unmap& request) {
-  if (request.flags & ~Unmap::kAll || request.length > ~request.address) return EINVAL;
+  const bool wraps = request.length != 0 && request.length - 1 > ~request.address;
+  if (request.flags & ~Unmap::kAll || wraps) return EINVAL;
   const uint64_t start = request.flags ? 0 : request.address;
-  const uint64_t end = request.flags ? UINT64_MAX : request.address + request.length;
+  const uint64_t end = request.flags ? UINT64_MAX : start + std::min(request.length, ~start);
   for (auto after = mappings_.lower_bound(end); after != mappings_.begin();) {
     const auto& [address, mapping] = *--after;
     if (address + mapping.bytes.size() <= start) break;

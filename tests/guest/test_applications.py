@@ -32,7 +32,9 @@ def pair(guests):
 
 @pytest.mark.parametrize("provider", ["ours", "system"])
 def test_the_chosen_provider_is_loaded(guest, provider):
-    report = guest.run("mana-check --report-only", provider=provider, status=None)
+    # mana-check counts another provider as a problem.
+    status = 0 if provider == "ours" else 1
+    report = guest.run("mana-check --report-only", provider=provider, status=status)
     report.says(r"\(libmana\)$" if provider == "ours" else r"/usr/lib/.* \(not libmana\)$")
 
 

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "bench/many_qps.h"
 
-#include <malloc.h>
-
 #include <ctime>
 
 #include "bench/interfaces.h"
 #include "tests/rig/interpose.h"
+#include "tests/support/heap.h"
 
 namespace mana::bench {
 namespace {
@@ -16,13 +15,9 @@ class MemoryMeter final : test::MappingWatcher {
   MemoryMeter() { test::set_mapping_watcher(this); }
   ~MemoryMeter() { test::set_mapping_watcher(nullptr); }
 
-  size_t growth_bytes() const { return heap_bytes() - first_heap_bytes_ + mapped_bytes_; }
+  size_t growth_bytes() const { return test::heap_bytes() - first_heap_bytes_ + mapped_bytes_; }
 
  private:
-  static size_t heap_bytes() {
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-  }
   static size_t in_whole_pages(size_t size_bytes) {
     return (size_bytes + test::kPageBytes - 1) / test::kPageBytes * test::kPageBytes;
   }
@@ -35,7 +30,7 @@ class MemoryMeter final : test::MappingWatcher {
     mapped_bytes_ -= in_whole_pages(size_bytes);
   }
 
-  size_t first_heap_bytes_ = heap_bytes();
+  size_t first_heap_bytes_ = test::heap_bytes();
   size_t mapped_bytes_ = 0;
 };
 

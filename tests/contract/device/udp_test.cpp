@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 // What only software UD has: its sockets, and what strangers may send to them.
 #include <arpa/inet.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <set>
 
 #include "tests/contract/device/ud_fixture.h"
+#include "tests/support/heap.h"
 
 namespace mana::test {
 namespace {
@@ -173,10 +173,10 @@ TEST_F(UdOverUdp, V130_AMalformedDatagramIsDroppedWithoutAnAnswer) {
 TEST_F(UdOverUdp, V130_AFloodTakesNoMemoryAndOnlyThePostedReceives) {
   const std::vector<uint8_t> bytes = forged(1000);
   b.qp.post(repeat(wr::recv(0, {b.buffer.sge()}), 16));
-  const size_t heap_bytes = mallinfo2().uordblks;
+  const size_t bytes_before = heap_bytes();
   for (int count = 0; count < 20'000; ++count) stranger->send(bytes, b.qp);
   EXPECT_TRUE(yields(b.recv_cq, succeeded(0, 16)));
-  EXPECT_LT(mallinfo2().uordblks, heap_bytes + (256 << 10));
+  EXPECT_LT(heap_bytes(), bytes_before + (256 << 10));
   EXPECT_FALSE(stranger->has_mail());
   // The socket buffers a few hundred of them, and each round reads at least as many as a turn.
   for (int round = 0; round < 10; ++round) settle_datagrams();

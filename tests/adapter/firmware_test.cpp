@@ -126,6 +126,15 @@ TEST(Keys, DeviceMemoryHoldsWhatIsWrittenToIt) {
   EXPECT_TRUE(adapter.create_device_memory(16 << 20, 0));
 }
 
+TEST(Keys, DeviceMemoryComesInNoMorePiecesThanThereAreKeys) {
+  Testbed bed({.limits = {.max_mr = 2}});
+  const uint32_t first = granted(bed.adapter.create_device_memory(1, 0));
+  granted(bed.adapter.create_device_memory(1, 0));
+  EXPECT_TRUE(refused(bed.adapter.create_device_memory(1, 0), "in 2 pieces"));
+  granted(bed.adapter.destroy_device_memory(first));
+  EXPECT_TRUE(bed.adapter.create_device_memory(1, 0));
+}
+
 TEST(Keys, AZeroBasedMrIsAddressedByOffset) {
   Pair p;
   const uint32_t key =

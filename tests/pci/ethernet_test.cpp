@@ -20,6 +20,10 @@ Bytes ethernet(const std::string& rest) {
   return hex("020000000201 020000000101" + rest);
 }
 
+constexpr const char* kTcpHeaders =
+    "0800 45000000 00004000 40060000 c0000201 c0000202 04d2162e 00000000 00000001 50101000 "
+    "00000000";
+
 // The checksums were worked out apart from the model, by the algorithm of RFC 1071.
 TEST(PciOffload, TcpOverIpv4IsCutIntoSegments) {
   const Bytes frame = ethernet(
@@ -40,9 +44,7 @@ TEST(PciOffload, UdpOverIpv6GetsItsChecksumAndATag) {
 }
 
 TEST(PciOffload, HeadersThatDoNotAllowItSendNothing) {
-  const Bytes tcp = ethernet(
-      "0800 45000000 00004000 40060000 c0000201 c0000202 04d2162e 00000000 00000001 50101000 "
-      "00000000");
+  const Bytes tcp = ethernet(kTcpHeaders);
   EXPECT_EQ(offloaded(tcp, {true, true, false, 34}).size(), 1);
   EXPECT_TRUE(offloaded(tcp, {true, true, false, 35}).empty());
   EXPECT_TRUE(offloaded(tcp, {true, true, false, 14}).empty());
@@ -115,6 +117,24 @@ TEST(PciEthernet, EveryRequestIsCompletedUnlessItsWqeIsMalformed) {
   EXPECT_EQ(link.a.violations, "");
   EXPECT_EQ(link.send({}), Outcomes{});
   EXPECT_TRUE(mentions(link.a.violations, "the WQE at 0xa0 is malformed"));
+}
+
+TEST(PciEthernet, ATurnCountsSegmentsAndNotRequests) {
+  constexpr uint32_t kSegmentBytes = 100;
+  Link link;
+  Bytes frame = ethernet(kTcpHeaders);
+  frame.resize(frame.size() + 64 * size_t{kSegmentBytes});
+  const gdma::Sge sge = link.a.buffer(frame);
+  for (int count = 0; count < 2; ++count) {
+    link.a.post(
+        link.out.requests, kSq, {sge},
+        {pci::transmit_flags::TcpChecksum::put(true), pci::transmit_offsets::TcpHeader::put(34)},
+        gdma::wqe_header::OobInSgl::put(true) | gdma::wqe_header::MtuBytes::put(kSegmentBytes));
+  }
+  for (int turn = 0; turn < 2; ++turn) {
+    link.a.function.run();
+    EXPECT_EQ(Link::outcomes(link.a, link.out), Outcomes{32});
+  }
 }
 
 TEST(PciEthernet, AVportHasNoMoreQueuesThanItOffers) {

@@ -163,5 +163,19 @@ TEST(Vfio, DmaReachesOnlyWhatIsMappedWithTheRight) {
   EXPECT_FALSE(can_write(0x5000, 1));
 }
 
+TEST(Vfio, TheGuestsShareOneLimitOnMappings) {
+  const Descriptor file = memory_file(0x1000);
+  const auto map_page = [&](vfio::GuestMemory& memory, uint64_t page) {
+    return memory.map({32, 3, 0, page << 12, 0x1000}, file.get());
+  };
+  vfio::GuestMemory greedy;
+  vfio::GuestMemory other;
+  for (uint64_t page = 0; page < 60'000; ++page) ASSERT_EQ(map_page(greedy, page), 0);
+  EXPECT_EQ(map_page(other, 0), ENOSPC);
+  EXPECT_EQ(greedy.unmap({24, 0, 0, 0x1000}), 0);
+  EXPECT_EQ(map_page(other, 0), 0);
+  EXPECT_EQ(map_page(greedy, 0), ENOSPC);
+}
+
 }  // namespace
 }  // namespace mana::test

@@ -55,21 +55,24 @@ def test_of_two_guests_the_one_that_fails_ends_both():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
 def test_an_interruption_leaves_nothing(number):
     job = start("env --default-signal", GUEST, "-- sleep infinity")
-    job.until(lambda: any("qemu" in " ".join(c.cmdline()) for c in children_of(job)))
+    job.until(lambda: children_once_qemu_runs(job))
     job.process.send_signal(number)
     job.finish(128 + number).never_says("Traceback")
 
 
 def test_qemu_and_the_device_do_not_outlive_a_kill(scratch):
     job = start(GUEST, "-- sleep infinity", TMPDIR=scratch)
-    job.until(lambda: any("qemu" in " ".join(c.cmdline()) for c in children_of(job)))
-    children = children_of(job)
+    children = job.until(lambda: children_once_qemu_runs(job))
     job.process.kill()
     eventually(lambda: all(has_ended(child.pid) for child in children))
 
 
-def children_of(job):
-    return psutil.Process(job.pid).children()
+def children_once_qemu_runs(job):
+    # The script also runs short commands, and process_iter() skips those that end meanwhile.
+    children = [p for p in psutil.process_iter(["ppid", "cmdline"]) if p.info["ppid"] == job.pid]
+    lines = [child.info["cmdline"] or [] for child in children]
+    # Until setpriv has made way for it, QEMU's life is not yet tied to the script's.
+    return children if any("-machine" in line and "setpriv" not in line for line in lines) else None
 
 
 def test_a_panic_shows_the_console():

@@ -138,13 +138,15 @@ TEST_F(Relay, TheKernelsEventsAndOursAreCountedTogether) {
 
 TEST_F(Relay, EventsThatNobodyReadsTakeNoMemoryAndAreAllKept) {
   constexpr uintptr_t kEach = 1000;  // several times what a socket holds
+  // A sanitizer allocates for a thread that starts. Only a started one can relay this event.
+  raise_in_kernel({IBV_EVENT_QP_FATAL, &qp});
+  ASSERT_EQ(read_event(), Record(IBV_EVENT_QP_FATAL, &qp));
   const size_t bytes_before = heap_bytes();
   for (uintptr_t port = 1; port <= kEach; ++port) {
     raise_in_kernel({IBV_EVENT_PORT_ERR, reinterpret_cast<const void*>(port)});
     events->raise(IBV_EVENT_SRQ_LIMIT_REACHED, srq, limit);
   }
-  // The thread may still be starting, for which a sanitizer allocates a little.
-  EXPECT_LT(heap_bytes(), bytes_before + kEach);
+  EXPECT_EQ(heap_bytes(), bytes_before);
   for (uintptr_t port = 1; port <= kEach; ++port)
     ASSERT_EQ(read_event(), Record(IBV_EVENT_PORT_ERR, reinterpret_cast<const void*>(port)));
   for (uintptr_t count = 0; count < kEach; ++count)

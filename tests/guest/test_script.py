@@ -2,6 +2,7 @@
 """What scripts/guest promises, whatever its command or its guest does."""
 
 import signal
+import sys
 from pathlib import Path
 
 import psutil
@@ -70,9 +71,24 @@ def test_qemu_and_the_device_do_not_outlive_a_kill(scratch):
 def children_once_qemu_runs(job):
     # The script also runs short commands, and process_iter() skips those that end meanwhile.
     children = [p for p in psutil.process_iter(["ppid", "cmdline"]) if p.info["ppid"] == job.pid]
-    lines = [child.info["cmdline"] or [] for child in children]
-    # Until setpriv has made way for it, QEMU's life is not yet tied to the script's.
-    return children if any("-machine" in line and "setpriv" not in line for line in lines) else None
+    return children if any("-machine" in (p.info["cmdline"] or []) for p in children) else None
+
+
+def test_a_program_does_not_start_if_the_script_was_killed_meanwhile(scratch):
+    slow_setpriv = scratch / "setpriv"
+    slow_setpriv.write_text('#!/bin/sh\necho $$ waiting; read _; PATH=/usr/bin exec setpriv "$@"\n')
+    slow_setpriv.chmod(0o755)
+    script = """if True:
+        import sys, guest.common
+        with guest.common.running(["echo", "started"], stdin=None, env={"PATH": sys.argv[1]}) as p:
+            p.wait()"""
+    job = start([sys.executable, "-Bc", script, scratch], PYTHONPATH=SOURCE / "scripts/lib")
+    child = int(job.until_it_says(r"^(\d+) waiting$")[1])
+    job.process.kill()
+    job.process.wait()
+    job.finish(128 + signal.SIGKILL)
+    eventually(lambda: has_ended(child))
+    assert job.output == f"{child} waiting\n"
 
 
 def test_a_panic_shows_the_console():

@@ -30,8 +30,10 @@ def say(message: str) -> None:
 def running(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Starts a program that outlives neither the block nor this process."""
     options.setdefault("stdin", subprocess.DEVNULL)
+    # No signal comes for a parent that died before setpriv asked for one.
+    if_we_live = ["sh", "-c", f'[ "$PPID" = {os.getpid()} ] && exec "$@"', "sh"]
+    tied = ["setpriv", "--pdeathsig=KILL", "--", *if_we_live, *command]
     # In a group of its own, it is ended by us with its children, and not by the terminal's Ctrl-C.
-    tied = ["setpriv", "--pdeathsig=KILL", "--", *command]
     with subprocess.Popen(tied, process_group=0, **options) as process:
         try:
             yield process
